@@ -1,0 +1,1 @@
+"""Compare short answers. `match.difference` is the way in."""

@@ -1,0 +1,104 @@
+"""`@reward`: a function that scores a finished episode."""
+
+import functools
+import inspect
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Self, overload
+
+from tool_env.decorated import Decorated
+from tool_env.errors import InputError
+
+
+@dataclass(frozen=True, slots=True)
+class RewardArgs:
+    """What a reward knows of the task."""
+
+    metadata: dict[str, Any] = field(default_factory=dict)
+    variables: dict[str, Any] = field(default_factory=dict)
+
+
+class Score(float):
+    """A reward's value that says why.
+
+    >>> Score(0, "the year differs") + 1
+    1.0
+    """
+
+    reason: str
+
+    def __new__(cls, value: float, reason: str = "") -> Self:
+        score = super().__new__(cls, value)
+        score.reason = reason
+        return score
+
+
+class Reward(Decorated):
+    """A function of `(args, messages)` with its weight. Make one with `@reward`."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        *,
+        name: str | None = None,
+        weight: float = 1.0,
+        precondition: bool = False,
+        check_task: Callable[[RewardArgs], object] | None = None,
+        inline: bool = False,
+    ) -> None:
+        """The last two settings are for built-in rewards.
+
+        `check_task` raises `InputError` for a task that the reward cannot score. An `inline` reward
+        is quick and changes nothing, so it needs no thread, timeout or copy of its arguments.
+        """
+        super().__init__(function, name)
+        self.weight, self.precondition = weight, precondition
+        self.check_task, self.inline = check_task, inline
+        try:
+            inspect.signature(function).bind(None, None)
+        except TypeError:
+            raise InputError(
+                f"{self.source}: reward {self.name!r} must be a function of (args, messages)"
+            ) from None
+        if not isinstance(weight, int | float) or not math.isfinite(weight):
+            raise InputError(f"{self.source}: a weight is a finite number, not {weight!r}")
+
+    def settings(self) -> dict[str, Any]:
+        keys = ("name", "weight", "precondition", "check_task", "inline")
+        return {key: getattr(self, key) for key in keys}
+
+
+@overload
+def reward(
+    function: Callable[..., Any],
+    /,
+    *,
+    name: str | None = ...,
+    weight: float | None = ...,
+    precondition: bool | None = ...,
+) -> Reward: ...
+@overload
+def reward(
+    *, name: str | None = ..., weight: float | None = ..., precondition: bool | None = ...
+) -> Callable[[Callable[..., Any]], Reward]: ...
+def reward(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    name: str | None = None,
+    weight: float | None = None,
+    precondition: bool | None = None,
+) -> Reward | Callable[[Callable[..., Any]], Reward]:
+    """Make a sync or async function of `(args, messages)` a reward, of weight 1 by default.
+
+    A `precondition` that scores 0 makes the episode's total 0. Given a reward, this returns a copy
+    with the new settings: `reward(accuracy, weight=2)`.
+    """
+    if function is None:
+        return functools.partial(reward, name=name, weight=weight, precondition=precondition)
+    given = {"name": name, "weight": weight, "precondition": precondition}
+    settings: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
+    if isinstance(function, Reward):
+        return Reward(function.function, **function.settings() | settings)
+    return Reward(function, **settings)

@@ -1,0 +1,21 @@
+"""Rollouts: drive an environment with an engine, and keep the scored groups."""
+
+from tool_env.project.config import Sampling
+from tool_env.rollouts.collector import Collector
+from tool_env.rollouts.engines import Completion, Engine, Request, TransformersEngine, VLLMServer
+from tool_env.rollouts.run import Run, load_run
+from tool_env.rollouts.trajectory import Group, Trajectory
+
+__all__ = [
+    "Collector",
+    "Completion",
+    "Engine",
+    "Group",
+    "Request",
+    "Run",
+    "Sampling",
+    "Trajectory",
+    "TransformersEngine",
+    "VLLMServer",
+    "load_run",
+]

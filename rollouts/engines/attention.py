@@ -1,0 +1,75 @@
+"""Attention over sequences of unlike lengths, packed into one row with no padding.
+
+Each sequence keeps its own keys and values, so it can join or leave a batch at no cost to the rest.
+"""
+
+from typing import Any
+
+import torch
+import transformers
+
+from tool_env.errors import InputError
+
+NAME = "tool_env_packed"
+_GROWTH = 128  # tokens of spare room, so that few steps have to copy
+
+
+class KeyValues:
+    """One sequence's keys and values, for its first `length` tokens."""
+
+    def __init__(self, layers: dict[int, torch.Tensor] | None = None, length: int = 0) -> None:
+        self.layers = layers or {}  # each is [keys or values, head, token, channel]
+        self.length = length
+
+    def prefix(self, length: int) -> "KeyValues":
+        """The first tokens. They are shared until `extend`, which finds no room and copies them."""
+        return KeyValues({n: layer[:, :, :length] for n, layer in self.layers.items()}, length)
+
+    def extend(self, layer: int, new: torch.Tensor) -> torch.Tensor:
+        """Store a layer's new keys and values, and return all of them."""
+        end, stored = self.length + new.shape[2], self.layers.get(layer)
+        if stored is None or stored.shape[2] < end:
+            grown = new.new_empty((2, new.shape[1], end + _GROWTH, new.shape[3]))
+            if stored is not None:
+                grown[:, :, : self.length] = stored[:, :, : self.length]
+            stored = self.layers[layer] = grown
+        stored[:, :, self.length : end] = new
+        return stored[:, :, :end]
+
+    @property
+    def bytes(self) -> int:
+        return sum(layer.nbytes for layer in self.layers.values())
+
+
+def _attend(
+    module: Any,
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    mask: None,
+    *,
+    packed: list[tuple[KeyValues, int]],
+    scaling: float | None = None,
+    sliding_window: int | None = None,
+    **others: Any,
+) -> tuple[torch.Tensor, None]:
+    if any(others.get(name) is not None for name in ("softcap", "s_aux")):
+        raise InputError("its attention has soft caps or sinks")
+    counts = [count for _, count in packed]
+    queries, news = query.split(counts, dim=2), torch.cat([key, value]).split(counts, dim=2)
+    outputs = []
+    for (cache, count), own, new in zip(packed, queries, news, strict=True):
+        stored = cache.extend(module.layer_idx, new)
+        length, visible = stored.shape[2], None
+        if count > 1 or length > (sliding_window or length):
+            visible = torch.ones(count, length, dtype=torch.bool, device=own.device)
+            visible = visible.tril(cache.length).triu(cache.length + 1 - (sliding_window or length))
+        outputs.append(
+            torch.nn.functional.scaled_dot_product_attention(
+                own, stored[:1], stored[1:], visible, scale=scaling, enable_gqa=True
+            )
+        )
+    return torch.cat(outputs, dim=2).transpose(1, 2), None
+
+
+transformers.AttentionInterface.register(NAME, _attend)

@@ -1,0 +1,52 @@
+"""What a rollout produces: trajectories, in groups."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from tool_env.chat import Message
+from tool_env.episode import StopReason
+from tool_env.tasks import Task
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    start: int
+    """Where the reply starts in `completion_ids`."""
+    tokens: int
+    calls: int
+    engine_seconds: float
+    tool_seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class Trajectory:
+    """One episode. This is also a line of trajectories.jsonl."""
+
+    task_id: str
+    group: int
+    """The task's position in its file, from 0."""
+    sample: int
+    messages: list[Message]
+    prompt_ids: list[int]
+    completion_ids: list[int]
+    """Every token after the first prompt, through the last sampled one."""
+    loss_mask: list[int]
+    logprobs: list[float]
+    reward: float | None
+    """None if the episode is unscored."""
+    rewards: dict[str, float]
+    advantage: float | None
+    stop_reason: StopReason
+    error: str | None
+    reasons: dict[str, str] = field(default_factory=dict)
+    turns: list[Turn] = field(default_factory=list)
+    model: str = ""
+    metadata: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    """The episodes of one task, in the order of `sample`."""
+
+    task: Task
+    trajectories: list[Trajectory]

@@ -1,0 +1,206 @@
+"""Render an episode through the model's own chat template, one piece at a time.
+
+Templates rewrite history (Qwen3 drops old reasoning), so a conversation is never rendered twice.
+The text that follows a reply is cut from the rendering of a short stand-in conversation.
+"""
+
+import functools
+import itertools
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tool_env.chat.messages import BadCall, Message, ToolCall, ToolSchema, as_json
+from tool_env.chat.parser import CALL_FORMAT, Parser, parse_calls, read_call
+from tool_env.chat.vocabulary import Vocabulary
+from tool_env.errors import TemplateError, describe
+
+_OPEN_THINK = re.compile(r"<think>\s*\Z")
+
+# The stand-in conversation. Each text is a word that no template or task holds.
+_SYSTEM = {"role": "system", "content": "Zq1System"}
+_USER = {"role": "user", "content": "Zq2Question"}
+_REPLY = {"role": "assistant", "content": "Zq3Reply"}
+_CALL = ToolCall("zq4_tool", {"text": "Zq5Value"})
+_CALL_ID = "call12345"  # Mistral's templates insist on nine letters and digits
+_RESULT = {"role": "tool", "name": _CALL.name, "tool_call_id": _CALL_ID, "content": "Zq6Result"}
+_PARAMETERS = {"type": "object", "properties": {"text": {"type": "string", "description": "Any."}}}
+_TOOL = {
+    "type": "function",
+    "function": {"name": _CALL.name, "description": "Zq7Purpose", "parameters": _PARAMETERS},
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    """Ids that end where the model is to speak."""
+
+    ids: list[int]
+    reply_start: str
+    """What the template has already written of the reply: `<think>`, or nothing."""
+
+
+class ChatTemplate:
+    def __init__(self, vocabulary: Vocabulary, kwargs: Mapping[str, Any] | None = None) -> None:
+        self.vocabulary = vocabulary
+        self._kwargs = dict(kwargs or {})
+        if not vocabulary.tokenizer.chat_template:
+            raise TemplateError("the tokenizer has no chat template. Use an instruction model.")
+        ending = vocabulary.encode(self._after_reply([_USER, _REPLY], []).lstrip())
+        if not ending or ending[0] not in vocabulary.added_ids:
+            raise TemplateError("the chat template does not end a reply with a token of its own")
+        self.end_of_turn = ending[0]
+        self.stop_ids = tuple(
+            sorted({self.end_of_turn, vocabulary.tokenizer.eos_token_id} - {None})
+        )
+
+    def first_prompt(self, messages: Sequence[Message], tools: Sequence[ToolSchema]) -> Prompt:
+        """The ids of a task's messages and tools."""
+        prepared = [self._prepare(message) for message in messages]
+        if tools and not self._shows_tools:
+            prepared, tools = _with_tools_in_system(prepared, tools), []
+        roles = {message["role"] for message in prepared}
+        if "system" in roles and not self._shows_system:
+            raise TemplateError("the chat template drops or rejects system messages")
+        if "tool" in roles and not self._shows_results:
+            raise TemplateError("the chat template drops or rejects tool results")
+        return self._prompt(self._render(prepared, tools))
+
+    def next_prompt(
+        self, first: Message, new: Sequence[Message], tools: Sequence[ToolSchema], last_id: int
+    ) -> Prompt:
+        """The ids to append for the `new` messages, after a reply that ended with `last_id`.
+
+        `first` is the conversation's first message: a system message can change the reply's header.
+        """
+        system = [first] if first["role"] == "system" else []
+        messages = [*system, _USER, _REPLY, *map(self._prepare, new)]
+        prompt = self._prompt(self._after_reply(messages, tools if self._shows_tools else []))
+        if last_id == self.end_of_turn and last_id in prompt.ids[:2]:
+            # The engine stops at the end-of-turn token, so what follows it is ours to add.
+            return Prompt(prompt.ids[prompt.ids.index(last_id) + 1 :], prompt.reply_start)
+        return prompt
+
+    def reply_text(self, prompt: Prompt, ids: Sequence[int]) -> str:
+        """The content of the message that the model wrote as `ids`, without its stop token."""
+        stopped = ids[-1] in self.stop_ids or ids[-1] in self.vocabulary.control_ids
+        return prompt.reply_start + self.vocabulary.decode(ids[:-1] if stopped else ids)
+
+    def check_tool_use(self, parser: Parser) -> None:
+        """Refuse a model whose calls `parser` would miss, or which would not see their results."""
+        if (own := self._own_call) is not None:
+            if parser(own, [_TOOL]) != [_CALL]:
+                raise TemplateError(
+                    f"the parser cannot read this model's tool calls, which look like {own!r:.200}"
+                )
+        elif parser is parse_calls and self._shows_tools and not self._asks_for_call_tags:
+            raise TemplateError("the chat template lists tools but does not ask for <tool_call>")
+        if not self._shows_results:
+            raise TemplateError("the chat template drops or rejects tool results")
+        header = self._render([_USER], []).removeprefix(self._render([_USER], [], reply=False))
+        if not self._after_reply([_USER, _REPLY, _RESULT], []).endswith(header):
+            raise TemplateError("the chat template does not open a new reply after a tool result")
+
+    def _prepare(self, message: Message) -> Message:
+        """A message as the template must get it: its text inert, its calls' arguments objects."""
+        if message["role"] == "tool":
+            return _map_text(message, self.vocabulary.as_data)  # type: ignore[no-any-return]
+        if "tool_calls" in message:
+            message = self._with_calls(message)
+        return _map_text(message, self.vocabulary.as_content)  # type: ignore[no-any-return]
+
+    def _with_calls(self, message: Message) -> Message:
+        functions = []
+        for entry in message["tool_calls"]:
+            if isinstance(call := read_call(entry["function"]), BadCall):
+                raise TemplateError(f"a call of {call.name} in the prompt is bad: {call.problem}")
+            functions.append({"name": call.name, "arguments": call.arguments})
+        if self._own_call is not None:
+            pairs = zip(message["tool_calls"], functions, strict=True)
+            return {**message, "tool_calls": [{**old, "function": new} for old, new in pairs]}
+        blocks = [f"<tool_call>\n{as_json(function)}\n</tool_call>" for function in functions]
+        content = "\n".join(filter(None, [message["content"], *blocks]))
+        return {"role": "assistant", "content": content}
+
+    def _prompt(self, text: str) -> Prompt:
+        opened = _OPEN_THINK.search(text[-32:])
+        return Prompt(self.vocabulary.encode(text), opened[0] if opened else "")
+
+    def _after_reply(self, messages: list[Message], tools: Sequence[ToolSchema]) -> str:
+        _, found, rest = self._render(messages, tools).partition(_REPLY["content"])
+        if not found:
+            raise TemplateError("the chat template drops a message whose content is text")
+        return rest
+
+    def _render(
+        self, messages: list[Message], tools: Sequence[ToolSchema], reply: bool = True
+    ) -> str:
+        try:
+            text = self.vocabulary.tokenizer.apply_chat_template(
+                messages,
+                tools=list(tools) or None,
+                add_generation_prompt=reply,
+                tokenize=False,
+                **self._kwargs,
+            )
+        except Exception as error:  # a template is a program, and can raise anything
+            raise TemplateError(f"the chat template failed: {describe(error)}") from error
+        return str(text)
+
+    def _probe(self, messages: list[Message], tools: Sequence[ToolSchema] = ()) -> str:
+        """A rendering, or nothing if the template rejects it."""
+        try:
+            return self._render(messages, tools)
+        except TemplateError:
+            return ""
+
+    @functools.cached_property
+    def _shows_system(self) -> bool:
+        return _SYSTEM["content"] in self._probe([_SYSTEM, _USER])
+
+    @functools.cached_property
+    def _shows_tools(self) -> bool:
+        return "Zq7Purpose" in self._probe([_USER], [_TOOL])
+
+    @functools.cached_property
+    def _asks_for_call_tags(self) -> bool:
+        return "<tool_call>" in self._probe([_USER], [_TOOL])
+
+    @functools.cached_property
+    def _shows_results(self) -> bool:
+        return _RESULT["content"] in self._probe([_USER, _REPLY, _RESULT])
+
+    @functools.cached_property
+    def _own_call(self) -> str | None:
+        """How the template writes a call, or None if it has no format for one."""
+        for content, arguments in itertools.product(
+            ("", None), (_CALL.arguments, as_json(_CALL.arguments))
+        ):
+            function = {"name": _CALL.name, "arguments": arguments}
+            calls = [{"id": _CALL_ID, "type": "function", "function": function}]
+            reply = {"role": "assistant", "content": content, "tool_calls": calls}
+            text = self._probe([_USER, reply, _RESULT], [_TOOL])
+            text = text.rpartition(_USER["content"])[2].partition(_RESULT["content"])[0]
+            if _CALL.arguments["text"] in text:
+                return text
+        return None
+
+
+def _map_text(value: Any, change: Any) -> Any:
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, dict):
+        return {change(key): _map_text(item, change) for key, item in value.items()}
+    return [_map_text(item, change) for item in value] if isinstance(value, list) else value
+
+
+def _with_tools_in_system(messages: list[Message], tools: Sequence[ToolSchema]) -> list[Message]:
+    listing = "\n".join(map(as_json, tools))
+    text = (
+        f"You can call these tools:\n<tools>\n{listing}\n</tools>\nTo call one, write {CALL_FORMAT}"
+    )
+    first, *rest = messages
+    if first["role"] == "system":
+        return [{**first, "content": f"{first['content']}\n\n{text}"}, *rest]
+    return [{"role": "system", "content": text}, *messages]

@@ -1,0 +1,93 @@
+"""Text to token ids and back, keeping look-alikes of control tokens as text."""
+
+import itertools
+import os
+import re
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from tokenizers import AddedToken, normalizers
+
+from tool_env.errors import InputError, describe
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerFast
+
+# Unicode noncharacters. Put inside a token's spelling, they keep it from being matched. The
+# normalizer then removes them, so the text is tokenised whole and unchanged, as ordinary text.
+_BREAK = "\ufdd0\ufdef"
+# Tags that prompts and replies use on purpose, even where the tokenizer calls them special.
+_MARKUP = re.compile(r"</?(think|tool_call|tool_response|tools)>")
+
+
+def load_tokenizer(model: str | os.PathLike[str]) -> "PreTrainedTokenizerFast":
+    """The tokenizer of a Hugging Face name or folder. Unlike `AutoTokenizer`, it needs no torch."""
+    from transformers import PreTrainedTokenizerFast
+
+    try:
+        tokenizer: PreTrainedTokenizerFast = PreTrainedTokenizerFast.from_pretrained(model)
+    except (OSError, ValueError) as error:
+        cause = describe(error).splitlines()[0]
+        raise InputError(
+            f"cannot load the tokenizer of {str(model)!r} ({cause}). "
+            "Give a Hugging Face name, or a folder with tokenizer.json."
+        ) from None
+    return tokenizer
+
+
+class Vocabulary:
+    """A tokenizer as episodes need it. It changes the tokenizer, so give it one of its own."""
+
+    def __init__(self, tokenizer: "PreTrainedTokenizerFast") -> None:
+        self.tokenizer = tokenizer
+        self._backend: Any = tokenizer.backend_tokenizer
+        added: dict[int, AddedToken] = {
+            token_id: token
+            for token_id, token in self._backend.get_added_tokens_decoder().items()
+            if len(token.content.strip()) > 1  # added white space is ordinary text
+        }
+        control = {
+            token_id: token.content
+            for token_id, token in added.items()
+            if token.special and not _MARKUP.fullmatch(token.content)
+        }
+        self.size: int = self._backend.get_vocab_size()
+        self.added_ids = frozenset(added)
+        self.control_ids = frozenset(control)
+        self._added = _first_characters(token.content for token in added.values())
+        self._control = _first_characters(control.values())
+
+        self._backend.no_truncation()
+        self._backend.no_padding()
+        for token in added.values():
+            if token.normalized:  # it would be matched after the break is removed
+                flags = {key: getattr(token, key) for key in ("lstrip", "rstrip", "special")}
+                self._backend.add_tokens([AddedToken(token.content, normalized=False, **flags)])
+        own = [self._backend.normalizer] if self._backend.normalizer is not None else []
+        self._backend.normalizer = normalizers.Sequence([normalizers.Replace(_BREAK, ""), *own])
+
+    def as_data(self, text: str) -> str:
+        """Mark a tool's text so that `encode` finds no control or added token in it."""
+        return self._added.sub(rf"\g<0>{_BREAK}", text)
+
+    def as_content(self, text: str) -> str:
+        """Mark a task's text likewise, but leave it tags such as `<think>` and `<tool_call>`."""
+        return self._control.sub(rf"\g<0>{_BREAK}", text)
+
+    def encode(self, text: str) -> list[int]:
+        # The template writes any BOS token itself.
+        ids: list[int] = self._backend.encode_batch_fast([text], add_special_tokens=False)[0].ids
+        return ids
+
+    def decode(self, ids: Sequence[int]) -> str:
+        text: str = self._backend.decode(ids, skip_special_tokens=False)
+        return text
+
+
+def _first_characters(spellings: Iterable[str]) -> re.Pattern[str]:
+    """A pattern for the first character of each spelling, so that overlapping ones all match."""
+    branches = [
+        f"{re.escape(first)}(?={'|'.join(re.escape(spelling[1:]) for spelling in group)})"
+        for first, group in itertools.groupby(sorted(spellings), key=lambda spelling: spelling[0])
+    ]
+    return re.compile("|".join(branches) or "(?!)")

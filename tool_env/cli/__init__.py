@@ -1,0 +1,30 @@
+"""The `tool-env` command. Each subcommand imports what it needs when it runs."""
+
+import os
+import sys
+
+import typer
+
+from tool_env.cli import check, index, init, rollout
+from tool_env.errors import InputError
+from tool_env.render import printable
+
+app = typer.Typer(
+    help="Train language models to use tools.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (init.init, check.check, rollout.rollout, index.index):
+    app.command()(command)
+
+
+def main() -> None:
+    # Otherwise transformers advises installing torch, which a rollout against a server never uses.
+    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
+    try:
+        app()
+    except (InputError, OSError) as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,3 @@
+from tool_env.cli import main
+
+main()

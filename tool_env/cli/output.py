@@ -1,0 +1,59 @@
+"""Results go to stdout, and progress and logs to stderr. Neither lets text drive the terminal."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+from tool_env.render import printable
+
+_LOG_SECONDS = 15
+
+
+def say(text: str = "") -> None:
+    print(printable(text))
+
+
+def log(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def table(rows: dict[str, object]) -> str:
+    width = max(map(len, rows))
+    return "\n".join(f"{name:<{width}}  {value}" for name, value in rows.items())
+
+
+@contextlib.contextmanager
+def progress(unit: str, total: int | None) -> Iterator[Callable[[int, str], None]]:
+    """Yields `update(done, note)`. A terminal gets a bar, and a log file a line now and then."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn
+
+    console = Console(stderr=True)
+    columns = BarColumn(bar_width=20), TextColumn("{task.description}", markup=False)
+    started = logged = time.monotonic()
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task(f"0{f'/{total:,}' if total else ''} {unit}", total=total)
+
+        def update(done: int, note: str) -> None:
+            nonlocal logged
+            now = time.monotonic()
+            rate = done / max(now - started, 1e-9)
+            parts = [f"{done:,}{f'/{total:,}' if total else ''} {unit}", f"{rate:,.1f}/s", note]
+            if total and rate:
+                parts.append(f"{duration((total - done) / rate)} left")
+            bar.update(task, completed=done, description=(line := ", ".join(filter(None, parts))))
+            if not console.is_terminal and now - logged > _LOG_SECONDS:
+                logged = now
+                log(line)
+
+        yield update
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return (
+        f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
+    )

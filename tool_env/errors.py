@@ -1,0 +1,68 @@
+"""The exceptions that users meet, and the wording that they share."""
+
+import contextlib
+import difflib
+import importlib.util
+import re
+from collections.abc import Iterable, Iterator
+
+
+class InputError(ValueError):
+    """A mistake that the user can mend. The message says where, what and how."""
+
+
+class TemplateError(InputError):
+    """The model's chat template cannot carry an episode exactly."""
+
+
+class ToolUnavailableError(RuntimeError):
+    """A tool's back end is down. The model is not to blame, so the episode is not scored."""
+
+
+class RewardError(RuntimeError):
+    """A reward raised, timed out or gave no finite number, so the episode is not scored."""
+
+
+class EngineError(RuntimeError):
+    """The engine gave no usable reply, so the episode is not scored."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> str:
+    """Say that `name` is not one of `known`, and suggest the nearest.
+
+    >>> unknown("reward", "acuracy", ["accuracy", "tool_n1"])
+    "unknown reward 'acuracy'. Did you mean 'accuracy'?"
+    """
+    names = list(known)
+    text = str(name)[:100]
+    if nearest := difflib.get_close_matches(text.lower(), names, n=1):
+        return f"unknown {kind} {text!r}. Did you mean {nearest[0]!r}?"
+    hint = f"Choose from: {', '.join(names)}" if names else "There are none"
+    return f"unknown {kind} {text!r}. {hint}."
+
+
+def describe(error: BaseException) -> str:
+    """An exception in one phrase: its type, and its message if it has one."""
+    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+
+
+def public_url(url: str) -> str:
+    """An address without the parts that may hold a key, for messages and records."""
+    return re.sub(r"(?<=//)[^/]*@|[?#].*", "", url)
+
+
+@contextlib.contextmanager
+def located(where: object) -> Iterator[None]:
+    """Put `where` in front of the message of any `InputError` raised inside."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{where}: {error}") from error.__cause__
+
+
+def require(module: str, *, extra: str, purpose: str) -> None:
+    """Refuse, with the install command, where an optional dependency is missing."""
+    if importlib.util.find_spec(module) is None:
+        raise InputError(
+            f"{purpose} needs {module}. In the tool-env folder, run: pip install '.[{extra}]'"
+        )

@@ -1,0 +1,119 @@
+"""Read rows from JSON Lines, a JSON array or CSV, each with the `file:line` it came from."""
+
+import contextlib
+import csv
+import io
+import itertools
+import re
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TextIO
+
+import msgspec
+
+from tool_env.errors import InputError
+
+Row = dict[str, Any]
+
+_SEPARATORS = ",;\t|"
+_HEADER_LINES = 50  # how far down a table's header is looked for
+
+
+def read_rows(path: Path, columns: Collection[str]) -> Iterator[tuple[str, Row]]:
+    """Yield `(where, row)`. A table's header is the first line that names one of `columns`."""
+    with open_text(path) as file:
+        start = file.read(4096).lstrip()
+        file.seek(0)
+        if path.suffix.lower() in (".csv", ".tsv"):
+            rows = _table(path, file.read(), columns)
+        elif start.startswith("["):
+            rows = _json_array(path, file.read().encode())
+        else:
+            rows = _json_lines(path, file)
+        for line, row in rows:
+            yield f"{path}:{line}", as_row(row, f"{path}:{line}")
+
+
+def as_row(value: object, where: str) -> Row:
+    """A row with its field names trimmed and lowered. A null is the same as a missing field."""
+    if not isinstance(value, Mapping):
+        raise InputError(f"{where}: a row must be an object, not {type(value).__name__}")
+    fields = [(str(key).strip().lower(), item) for key, item in value.items() if item is not None]
+    if len(row := dict(fields)) < len(fields):
+        raise InputError(f"{where}: two fields have the same name: {', '.join(map(str, value))}")
+    return row
+
+
+@contextlib.contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    """Open a UTF-8 file. A failure to read it names the file and the cause."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            yield file
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def _json_lines(path: Path, file: TextIO) -> Iterator[tuple[int, Any]]:
+    for line, text in enumerate(file, 1):
+        if text := text.strip():
+            yield line, _decode(text, f"{path}:{line}")
+
+
+def _json_array(path: Path, data: bytes) -> Iterator[tuple[int, Any]]:
+    try:
+        items = msgspec.json.decode(data, type=list[msgspec.Raw])
+    except (msgspec.DecodeError, RecursionError) as error:
+        byte = re.search(r"byte (\d+)", str(error))
+        line = data.count(b"\n", 0, int(byte[1]) if byte else len(data)) + 1
+        raise InputError(f"{path}:{line}: {error}") from None
+    line, position = 1, 0
+    for item in map(bytes, items):
+        start = data.index(item, position)
+        line += data.count(b"\n", position, start)
+        yield line, _decode(item, f"{path}:{line}")
+        line, position = line + item.count(b"\n"), start + len(item)
+
+
+def _decode(text: str | bytes, where: str) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(f"{where}: each row must be one whole JSON object: {error}") from None
+
+
+def _table(path: Path, text: str, columns: Collection[str]) -> Iterator[tuple[int, Any]]:
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    lines = io.StringIO(text).readlines()
+    top, separator, header = _header(path, lines, columns)
+    reader = csv.reader(lines[top:], delimiter=separator, skipinitialspace=True, strict=True)
+    line = top + 1
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells[len(header) :]):
+                raise csv.Error(f"more cells than the header has. Quote text with {separator!r}")
+            row = {name: cell for name, cell in zip(header, cells, strict=False) if cell.strip()}
+            row.pop("", None)
+            # Joined files repeat their header.
+            if row and any(cell.strip().lower() != name for name, cell in row.items()):
+                yield line, row
+            line = top + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}:{line}: {error}") from None
+
+
+def _header(path: Path, lines: list[str], columns: Collection[str]) -> tuple[int, str, list[str]]:
+    """The header's line number, its separator and its names."""
+    for (line, text), separator in itertools.product(
+        enumerate(lines[:_HEADER_LINES], 1), _SEPARATORS
+    ):
+        cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
+        names = [cell.strip().lower() for cell in cells]
+        named = list(filter(None, names))
+        if len(named) > 1 and any(name in columns for name in named):
+            if len(set(named)) < len(named):
+                raise InputError(f"{path}:{line}: two columns have the same name")
+            return line, separator, names
+    raise InputError(f"{path}:1: found no header with any of the columns {', '.join(columns)}")

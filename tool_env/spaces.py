@@ -1,0 +1,67 @@
+"""Gymnasium spaces for conversations and replies. `spaces.Text` rejects most real text."""
+
+import string
+from typing import Any
+
+import gymnasium as gym
+
+from tool_env.chat.messages import ROLES, as_message
+from tool_env.errors import InputError
+
+Observation = dict[str, Any]
+
+_ALPHABET = list(string.ascii_lowercase + " ")
+
+
+class _OpenSpace(gym.Space[Any]):
+    """A space with no bounds or parameters, so any two of one kind are equal."""
+
+    @property
+    def is_np_flattenable(self) -> bool:
+        return False
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self)
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+    def _sample_text(self) -> str:
+        return "".join(self.np_random.choice(_ALPHABET, size=24))
+
+
+class ReplySpace(_OpenSpace):
+    """One assistant turn: any text, or an OpenAI assistant message."""
+
+    def sample(self, mask: Any = None, probability: Any = None) -> str:
+        return self._sample_text()
+
+    def contains(self, x: Any) -> bool:
+        try:
+            return isinstance(x, str) or as_message(x)["role"] == "assistant"
+        except InputError:
+            return False
+
+
+class ConversationSpace(_OpenSpace):
+    """`{"messages": [...]}`, with `"tools": [...]` where there are any."""
+
+    def sample(self, mask: Any = None, probability: Any = None) -> Observation:
+        return {"messages": [{"role": "user", "content": self._sample_text()}]}
+
+    def contains(self, x: Any) -> bool:
+        return (
+            isinstance(x, dict)
+            and x.keys() <= {"messages", "tools"}
+            and isinstance(x.get("tools", []), list)
+            and isinstance(x.get("messages"), list)
+            and all(
+                isinstance(message, dict)
+                and message.get("role") in ROLES
+                and isinstance(message.get("content"), str)
+                for message in x["messages"]
+            )
+        )

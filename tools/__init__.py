@@ -1,0 +1,7 @@
+"""Tools: the `@tool` decorator and the built-in Wikipedia search."""
+
+from tool_env.errors import ToolUnavailableError
+from tool_env.tools.tool import Tool, tool
+from tool_env.tools.wikipedia import wikipedia_search
+
+__all__ = ["Tool", "ToolUnavailableError", "tool", "wikipedia_search"]
