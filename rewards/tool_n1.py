@@ -69,7 +69,10 @@ def _are_calls(items: list[Any]) -> bool:
 
 
 def _counted(calls: list[Any]) -> Counter[str]:
-    return Counter(json.dumps([call["name"], call["arguments"]], sort_keys=True) for call in calls)
+    try:
+        return Counter(json.dumps([one["name"], one["arguments"]], sort_keys=True) for one in calls)
+    except RecursionError:  # just shallow enough to read, and too deep to write
+        return Counter(["too deep"])
 
 
 def _reasons_once_first(reply: str) -> bool:

@@ -1,6 +1,5 @@
 """Join an episode, which speaks messages, to an engine, which speaks tokens."""
 
-import copy
 import hashlib
 import time
 from collections.abc import Mapping, Sequence
@@ -29,8 +28,7 @@ class Sampler:
     ) -> None:
         self.engine, self.sampling = engine, sampling
         self.window = min(max_context_window or engine.context_window, engine.context_window)
-        vocabulary = Vocabulary(copy.deepcopy(engine.tokenizer))
-        self.template = ChatTemplate(vocabulary, chat_template_kwargs)
+        self.template = ChatTemplate(Vocabulary(engine.tokenizer), chat_template_kwargs)
 
     def check(self, setups: Sequence[Setup]) -> None:
         """Refuse a template that cannot carry these tasks. One task of each shape is tried."""

@@ -32,6 +32,13 @@ class Limits(pydantic.BaseModel, frozen=True, extra="forbid"):
     reward_timeout: Seconds | None = 60
     max_tool_response_chars: pydantic.PositiveInt | None = 4000
 
+    @pydantic.field_validator("*", mode="before")
+    @classmethod
+    def _not_yes_or_no(cls, value: object) -> object:
+        if isinstance(value, bool):  # YAML's `off` would otherwise be 0, and `on` 1
+            raise ValueError("it is not a yes-or-no setting")
+        return value
+
 
 @dataclass(frozen=True, slots=True)
 class Setup:

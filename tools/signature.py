@@ -8,7 +8,7 @@ import docstring_parser
 import pydantic
 from pydantic.json_schema import GenerateJsonSchema
 
-from tool_env.chat import ToolSchema
+from tool_env.chat.messages import ToolSchema, fresh
 
 _CONFIG = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False)
 _PROBLEMS_SHOWN = 5
@@ -56,7 +56,9 @@ class Signature:
     def check(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The arguments as the function's own types, with its defaults filled in."""
         try:
-            values = self._model.model_validate(arguments).__dict__
+            values = self._model.model_validate(fresh(arguments)).__dict__
+        except RecursionError:
+            raise self._error("the arguments are nested too deeply") from None
         except pydantic.ValidationError as error:
             problems = [_problem(item) for item in error.errors()[:_PROBLEMS_SHOWN]]
             raise self._error("; ".join(problems)) from None

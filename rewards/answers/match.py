@@ -169,13 +169,8 @@ def _run_together(terms: list[Wanted]) -> list[object]:
     """Terms with neighbouring words run together, so that `U.S.` equals `US`."""
     joined: list[object] = []
     for term in terms:
-        word = _word(term)
-        if (
-            word
-            and joined
-            and isinstance(joined[-1], str)
-            and not (roman(word) and roman(joined[-1]))
-        ):
+        word = "" if len(_word(term)) > 1 and roman(_word(term)) else _word(term)
+        if word and joined and isinstance(joined[-1], str):
             joined[-1] += word
         else:
             joined.append(word or term)

@@ -68,7 +68,7 @@ UNITS = {
 
 # Digits, with thousands separators, a decimal point, an exponent or a denominator.
 DIGITS = r"""(?:
-    (?:\d{1,3}(?:(?:,\d{2})*,\d{3})+(?!\d) | \d{1,3}(?:[\u2009\u202f]\d{3})+(?!\d) | \d+)
+    (?:\d{1,3}(?:(?:,\d{2})*,\d{3})+(?!\d) | \d+)
     (?: (?:\.\d+)? [eE][-+]?\d{1,3}(?![\d\p{L}]) | \.\d+ | /(?!0)\d+(?![/.\d]) )?
   | (?<![\p{L}\d.])\.\d+
 )"""

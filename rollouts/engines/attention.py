@@ -58,18 +58,26 @@ def _attend(
     counts = [count for _, count in packed]
     queries, news = query.split(counts, dim=2), torch.cat([key, value]).split(counts, dim=2)
     outputs = []
-    for (cache, count), own, new in zip(packed, queries, news, strict=True):
+    for (cache, _), own, new in zip(packed, queries, news, strict=True):
         stored = cache.extend(module.layer_idx, new)
-        length, visible = stored.shape[2], None
-        if count > 1 or length > (sliding_window or length):
-            visible = torch.ones(count, length, dtype=torch.bool, device=own.device)
-            visible = visible.tril(cache.length).triu(cache.length + 1 - (sliding_window or length))
-        outputs.append(
-            torch.nn.functional.scaled_dot_product_attention(
-                own, stored[:1], stored[1:], visible, scale=scaling, enable_gqa=True
-            )
-        )
+        outputs.append(_attend_one(own, stored, sliding_window or stored.shape[2], scaling))
     return torch.cat(outputs, dim=2).transpose(1, 2), None
+
+
+def _attend_one(
+    query: torch.Tensor, stored: torch.Tensor, window: int, scale: float | None
+) -> torch.Tensor:
+    """Attention for a sequence's last tokens, each of which sees `window` tokens, itself too."""
+    attend = torch.nn.functional.scaled_dot_product_attention
+    count, length = query.shape[2], stored.shape[2]
+    if count == 1:
+        # Heads that share keys are passed as one head's queries: six times faster in bfloat16.
+        folded = query.reshape(1, stored.shape[1], -1, query.shape[3])
+        keys, values = stored[:, :, -window:].split(1)
+        return attend(folded, keys, values, scale=scale).reshape(query.shape)
+    visible = torch.ones(count, length, dtype=torch.bool, device=query.device)
+    visible = visible.tril(length - count).triu(length - count + 1 - window)
+    return attend(query, stored[:1], stored[1:], visible, scale=scale, enable_gqa=True)
 
 
 transformers.AttentionInterface.register(NAME, _attend)

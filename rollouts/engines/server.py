@@ -104,12 +104,14 @@ class VLLMServer:
                 "frequency_penalty": 0.0,
             }
         )
-        for pause in PAUSES:
+        pauses = iter(PAUSES)
+        while True:
             try:
                 return await self._complete(body)
-            except _TransientError:
-                await asyncio.sleep(pause)
-        return await self._complete(body)
+            except _TransientError as error:
+                if (pause := next(pauses, None)) is None:
+                    raise EngineError(str(error)) from error
+            await asyncio.sleep(pause)
 
     async def close(self) -> None:
         if session := self._sessions.pop(asyncio.get_running_loop(), None):

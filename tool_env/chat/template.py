@@ -6,6 +6,7 @@ The text that follows a reply is cut from the rendering of a short stand-in conv
 
 import functools
 import itertools
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -98,7 +99,8 @@ class ChatTemplate:
             raise TemplateError("the chat template lists tools but does not ask for <tool_call>")
         if not self._shows_results:
             raise TemplateError("the chat template drops or rejects tool results")
-        header = self._render([_USER], []).removeprefix(self._render([_USER], [], reply=False))
+        opened, closed = self._render([_USER], []), self._render([_USER], [], reply=False)
+        header = opened[len(os.path.commonprefix([opened, closed])) :]  # noqa: RUF071
         if not self._after_reply([_USER, _REPLY, _RESULT], []).endswith(header):
             raise TemplateError("the chat template does not open a new reply after a tool result")
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from tokenizers import AddedToken, normalizers
+from tokenizers import AddedToken, Tokenizer, normalizers
 
 from tool_env.errors import InputError, describe
 
@@ -36,11 +36,11 @@ def load_tokenizer(model: str | os.PathLike[str]) -> "PreTrainedTokenizerFast":
 
 
 class Vocabulary:
-    """A tokenizer as episodes need it. It changes the tokenizer, so give it one of its own."""
+    """A tokenizer as episodes need it."""
 
     def __init__(self, tokenizer: "PreTrainedTokenizerFast") -> None:
         self.tokenizer = tokenizer
-        self._backend: Any = tokenizer.backend_tokenizer
+        self._backend = _with_breaks(tokenizer.backend_tokenizer)
         added: dict[int, AddedToken] = {
             token_id: token
             for token_id, token in self._backend.get_added_tokens_decoder().items()
@@ -51,20 +51,10 @@ class Vocabulary:
             for token_id, token in added.items()
             if token.special and not _MARKUP.fullmatch(token.content)
         }
-        self.size: int = self._backend.get_vocab_size()
         self.added_ids = frozenset(added)
         self.control_ids = frozenset(control)
         self._added = _first_characters(token.content for token in added.values())
         self._control = _first_characters(control.values())
-
-        self._backend.no_truncation()
-        self._backend.no_padding()
-        for token in added.values():
-            if token.normalized:  # it would be matched after the break is removed
-                flags = {key: getattr(token, key) for key in ("lstrip", "rstrip", "special")}
-                self._backend.add_tokens([AddedToken(token.content, normalized=False, **flags)])
-        own = [self._backend.normalizer] if self._backend.normalizer is not None else []
-        self._backend.normalizer = normalizers.Sequence([normalizers.Replace(_BREAK, ""), *own])
 
     def as_data(self, text: str) -> str:
         """Mark a tool's text so that `encode` finds no control or added token in it."""
@@ -82,6 +72,26 @@ class Vocabulary:
     def decode(self, ids: Sequence[int]) -> str:
         text: str = self._backend.decode(ids, skip_special_tokens=False)
         return text
+
+
+def _with_breaks(original: Any) -> Any:
+    """A twin that removes `_BREAK`, and never pads or truncates. It shares the large model."""
+    twin: Any = Tokenizer(original.model)
+    own = [] if original.normalizer is None else [original.normalizer]
+    twin.normalizer = normalizers.Sequence([normalizers.Replace(_BREAK, ""), *own])
+    twin.pre_tokenizer, twin.decoder = original.pre_tokenizer, original.decoder
+    added = [token for _, token in sorted(original.get_added_tokens_decoder().items())]
+    flags = ("single_word", "lstrip", "rstrip", "special")
+    # A normalized token would be matched after the break is removed.
+    twin.add_tokens(
+        [
+            AddedToken(t.content, normalized=False, **{f: getattr(t, f) for f in flags})
+            for t in added
+        ]
+    )
+    if any(twin.token_to_id(t.content) != original.token_to_id(t.content) for t in added):
+        raise InputError("the tokenizer's added tokens are not numbered in sequence")
+    return twin
 
 
 def _first_characters(spellings: Iterable[str]) -> re.Pattern[str]:

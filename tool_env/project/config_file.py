@@ -106,7 +106,7 @@ def _problem(key: str, error: Any) -> str:
             return f"unknown key {key!r}. Did you mean {misplaced[0]!r}?"
         return unknown("key", key, keys)
     if error["type"] == "value_error":
-        return str(error["ctx"]["error"])
+        return (key and f"`{key}` is {error['input']!r:.80}: ") + str(error["ctx"]["error"])
     wanted = "it should hold `key: value` lines" if error["type"] == "model_type" else error["msg"]
     return f"`{key}` is {error['input']!r:.80}: {wanted[0].lower()}{wanted[1:]}"
 

@@ -18,6 +18,6 @@ def snippet(text: str, weights: Mapping[str, float]) -> str:
             window = lowered[start : start + SNIPPET_CHARACTERS]
             return sum(value for word, value in weights.items() if word in window)
 
-        start = max(starts, key=weight)
+        start = max(reversed(starts), key=weight)
         text = text[start : start + SNIPPET_CHARACTERS]
     return text.replace("\n", " ").strip()

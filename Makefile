@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The torch release that the tests run on.
+TORCH ?= torch==2.13.0
+
+.PHONY: demo test lint integration
+
+demo: .venv/.demo
+	rm -rf build/demo
+	$(BIN)/tool-env init build/demo/project > /dev/null
+	$(BIN)/tool-env rollout build/demo/project --out build/demo/run --limit 6 --show
+
+test: lint
+	$(BIN)/pytest
+
+lint: .venv/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p tool_env
+	$(BIN)/lint-imports --no-logo
+
+integration: .venv/.test
+	.ci/install-services
+	$(BIN)/pytest -m integration
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.demo: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet '$(TORCH)' --editable '.[local]'
+	touch $@
+
+.venv/.test: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet '$(TORCH)' --editable '.[local,dev]'
+	touch $@

@@ -1,0 +1,66 @@
+"""Start the real services, which .ci/install-services has installed."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from fakes import SMOL
+from services import SERVICES, free_port, running, vllm_server
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if Path(__file__).parent in item.path.parents:
+            item.add_marker(pytest.mark.integration)
+            item.add_marker(pytest.mark.timeout(900))
+
+
+@pytest.fixture(scope="session")
+def vllm(tmp_path_factory):
+    with vllm_server(SMOL, free_port(), tmp_path_factory.mktemp("vllm") / "log") as (url, _):
+        yield url
+
+
+@pytest.fixture(scope="session")
+def mediawiki(tmp_path_factory):
+    """The API address of a wiki with two pages."""
+    folder, root, port = tmp_path_factory.mktemp("wiki"), SERVICES / "mediawiki", free_port()
+    code = root / "usr/share/mediawiki"
+    php = [root / "usr/bin/php8.2", "-n", "-d", f"extension_dir={root}/usr/lib/php/20220829"]
+    for extension in "ctype iconv fileinfo pdo pdo_sqlite intl mbstring xml dom xmlreader".split():
+        php += ["-d", f"extension={extension}"]
+    env = os.environ | {
+        "MW_INSTALL_PATH": str(code),
+        "MW_CONFIG_FILE": str(folder / "LocalSettings.php"),
+        "LD_LIBRARY_PATH": ":".join(map(str, root.glob("usr/lib/*-linux-gnu"))),
+    }
+    pages = {
+        "Salt & Pepper.txt": "'''Salt & Pepper''' is a [[lighthouse]] café. It opened in 1911.",
+        "Harbour.txt": "The harbour has a lighthouse. "
+        + "Boats come and go. " * 400
+        + "It was dredged in 1923.",
+    }
+    for name, text in pages.items():
+        (folder / name).write_text(text)
+    url = f"http://127.0.0.1:{port}"
+    install = [
+        "--dbtype",
+        "sqlite",
+        "--dbpath",
+        folder / "db",
+        "--confpath",
+        folder,
+        "--server",
+        url,
+    ]
+    install += ["--scriptpath", "", "--pass", "a-long-test-password", "Test", "Admin"]
+    for script, arguments in (("install", install), ("importTextFiles", list(pages))):
+        subprocess.run(
+            [*php, code / f"maintenance/{script}.php", *arguments], env=env, cwd=folder, check=True
+        )
+    with running(
+        [*php, "-S", f"127.0.0.1:{port}", "-t", code], f"{url}/api.php", folder / "log", env=env
+    ):
+        yield f"{url}/api.php"
