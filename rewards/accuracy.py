@@ -7,7 +7,7 @@ from tool_env.chat.messages import Message, last_reply
 from tool_env.chat.parser import prose
 from tool_env.errors import InputError
 from tool_env.rewards.answers.match import MAX_CHARACTERS, difference
-from tool_env.rewards.reward import Reward, RewardArgs, Score
+from tool_env.rewards.reward import Builtin, Reward, RewardArgs, Score
 
 _MARKER = re.compile(r"final[ \t]+answer[*_` \t]*+[:：](?:[*_`]*+\s)*+", re.IGNORECASE)
 # The answer's line, with the lines that carry it on: more items of a list, or "or ...".
@@ -42,7 +42,12 @@ def final_answer(reply: str) -> str | None:
     return re.sub(r"~~[^~]*~~|</?(?:answer|b|strong)>|^[#>]+ ", "", answer[0]).strip()
 
 
-@functools.partial(Reward, check_task=accepted_answers, inline=True)
+def final_answers(args: RewardArgs) -> list[str]:
+    """A reply for each accepted answer."""
+    return [f"Final Answer: {' '.join(answer.split())}" for answer in accepted_answers(args)]
+
+
+@functools.partial(Reward, builtin=Builtin(final_answers))
 def accuracy(args: RewardArgs, messages: list[Message]) -> Score:
     """1 if the last reply's final answer is one of the accepted answers, else 0."""
     answers = accepted_answers(args)

@@ -3,10 +3,11 @@
 import functools
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self, overload
 
+from tool_env.chat import Message, Parser, ToolSchema, parse_calls
 from tool_env.decorated import Decorated
 from tool_env.errors import InputError
 
@@ -17,6 +18,8 @@ class RewardArgs:
 
     metadata: dict[str, Any] = field(default_factory=dict)
     variables: dict[str, Any] = field(default_factory=dict)
+    tools: Sequence[ToolSchema] = ()
+    parser: Parser = parse_calls
 
 
 class Score(float):
@@ -34,6 +37,14 @@ class Score(float):
         return score
 
 
+@dataclass(frozen=True, slots=True)
+class Builtin:
+    """Marks a reward of ours. It changes nothing and never hangs: it needs no copy or timeout."""
+
+    right_replies: Callable[[RewardArgs], Sequence[str | Message]]
+    """Replies that ought to win a task. It raises `InputError` for a task that cannot be scored."""
+
+
 class Reward(Decorated):
     """A function of `(args, messages)` with its weight. Make one with `@reward`."""
 
@@ -44,17 +55,10 @@ class Reward(Decorated):
         name: str | None = None,
         weight: float = 1.0,
         precondition: bool = False,
-        check_task: Callable[[RewardArgs], object] | None = None,
-        inline: bool = False,
+        builtin: Builtin | None = None,
     ) -> None:
-        """The last two settings are for built-in rewards.
-
-        `check_task` raises `InputError` for a task that the reward cannot score. An `inline` reward
-        is quick and changes nothing, so it needs no thread, timeout or copy of its arguments.
-        """
         super().__init__(function, name)
-        self.weight, self.precondition = weight, precondition
-        self.check_task, self.inline = check_task, inline
+        self.weight, self.precondition, self.builtin = weight, precondition, builtin
         try:
             inspect.signature(function).bind(None, None)
         except TypeError:
@@ -65,7 +69,7 @@ class Reward(Decorated):
             raise InputError(f"{self.source}: a weight is a finite number, not {weight!r}")
 
     def settings(self) -> dict[str, Any]:
-        keys = ("name", "weight", "precondition", "check_task", "inline")
+        keys = ("name", "weight", "precondition", "builtin")
         return {key: getattr(self, key) for key in keys}
 
 

@@ -28,12 +28,15 @@ async def total(
     timeout: float | None,
     waiter: workers.Waiter,
 ) -> Total:
-    jobs = [None if one.inline else _start(one, args, messages, waiter) for one in rewards]
+    jobs = [
+        None if one.builtin and not one.is_async else _start(one, args, messages, waiter)
+        for one in rewards
+    ]
     deadline = workers.deadline_after(timeout)
     parts, reasons = {}, {}
     for reward, job in zip(rewards, jobs, strict=True):
         if job is not None:
-            await waiter.wait(job, deadline)
+            await waiter.wait(job, None if reward.builtin else deadline)
             if not workers.finished(job):
                 raise _failed(reward, f"timed out after {timeout} s")
         try:
@@ -54,7 +57,9 @@ async def total(
 def _start(
     reward: Reward, args: RewardArgs, messages: list[Message], waiter: workers.Waiter
 ) -> Future[Any]:
-    own = RewardArgs(fresh(args.metadata), fresh(args.variables))
+    own = RewardArgs(
+        fresh(args.metadata), fresh(args.variables), fresh(list(args.tools)), args.parser
+    )
     call = functools.partial(reward.function, own, fresh(messages))
     return workers.start(call, reward.is_async, waiter)
 

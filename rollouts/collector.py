@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import typing
-from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import gymnasium as gym
@@ -14,6 +14,7 @@ from tool_env.episode import Setup
 from tool_env.errors import InputError, located, unknown
 from tool_env.project import Project
 from tool_env.project.config import AdvantageEstimator, Sampling
+from tool_env.project.splits import SplitName
 from tool_env.rollouts.advantages import with_advantages
 from tool_env.rollouts.engines.engine import Engine
 from tool_env.rollouts.sampler import Sampler
@@ -46,13 +47,15 @@ class Collector:
                 engine, sampling or Sampling(), max_context_window, chat_template_kwargs
             )
             self._sampler.check(self.env.setups)
+        self.positions: Sequence[int] = range(len(self.env.tasks))
+        """The tasks to collect, unless a call names others."""
         self._streams: list[AsyncGenerator[Group]] = []
 
     @classmethod
-    def from_project(cls, project: Project, engine: Engine) -> Self:
-        config = project.config
-        return cls(
-            project.env(),
+    def from_project(cls, project: Project, engine: Engine, split: SplitName = "train") -> Self:
+        config, chosen = project.config, project.split(split)
+        collector = cls(
+            project.env(tasks=chosen.in_file),  # so that a group's number is its place in the file
             engine,
             group_size=config.data.group_size,
             sampling=config.sampling,
@@ -61,6 +64,8 @@ class Collector:
             adv_estimator=config.algorithm.adv_estimator,
             chat_template_kwargs=config.chat_template_kwargs,
         )
+        collector.positions = chosen.positions
+        return collector
 
     def collect(self, tasks: Iterable[int] | None = None) -> Iterator[Group]:
         """One group for each task, as they finish. `tasks` are positions; by default, all."""
@@ -75,7 +80,7 @@ class Collector:
     async def acollect(self, tasks: Iterable[int] | None = None) -> AsyncGenerator[Group]:
         """`collect` for async code."""
         finished: asyncio.Queue[Group | BaseException | None] = asyncio.Queue()
-        setups = self.env.setups if tasks is None else map(self.env.setup, tasks)
+        setups = map(self.env.setup, self.positions if tasks is None else tasks)
         feeder = asyncio.create_task(self._feed(setups, finished))
         try:
             while (item := await finished.get()) is not None:

@@ -205,3 +205,9 @@ def command(*args):
 
 def run_cli(*args, **options):
     return subprocess.run(command(*args), capture_output=True, text=True, check=False, **options)
+
+
+def chat_reply(content, finish_reason="stop", **fields):
+    """What an OpenAI-compatible endpoint answers."""
+    message = {"role": "assistant", "content": content, **fields}
+    return 200, {"choices": [{"message": message, "finish_reason": finish_reason}]}

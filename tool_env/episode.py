@@ -63,7 +63,7 @@ class Setup:
 
     @property
     def args(self) -> RewardArgs:
-        return RewardArgs(self.task.metadata, self.task.variables)
+        return RewardArgs(self.task.metadata, self.task.variables, self.schemas, self.parser)
 
 
 def set_up(
@@ -86,8 +86,8 @@ def set_up(
         chosen = [look_up("reward", name, known) for name in dict.fromkeys(names)]
         setup = Setup(task, position, tools, schemas, chosen, limits, parser)
         for reward in chosen:
-            if reward.check_task is not None:
-                reward.check_task(setup.args)
+            if reward.builtin is not None:
+                reward.builtin.right_replies(setup.args)
     return setup
 
 

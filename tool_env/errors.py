@@ -27,6 +27,14 @@ class EngineError(RuntimeError):
     """The engine gave no usable reply, so the episode is not scored."""
 
 
+class EndpointError(RuntimeError):
+    """A chat endpoint gave no usable reply."""
+
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     """Say that `name` is not one of `known`, and suggest the nearest.
 

@@ -1,11 +1,12 @@
-"""Read rows from JSON Lines, a JSON array or CSV, each with the `file:line` it came from."""
+"""Read rows from JSON Lines, a JSON array, CSV or parquet, each with where it came from."""
 
 import contextlib
 import csv
 import io
 import itertools
+import math
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -21,6 +22,9 @@ _HEADER_LINES = 50  # how far down a table's header is looked for
 
 def read_rows(path: Path, columns: Collection[str]) -> Iterator[tuple[str, Row]]:
     """Yield `(where, row)`. A table's header is the first line that names one of `columns`."""
+    if path.suffix.lower() in (".parquet", ".pq"):
+        yield from _numbered(map(_without_nulls, _parquet(path)), f"{path}: ")
+        return
     with open_text(path) as file:
         start = file.read(4096).lstrip()
         file.seek(0)
@@ -31,14 +35,36 @@ def read_rows(path: Path, columns: Collection[str]) -> Iterator[tuple[str, Row]]
         else:
             rows = _json_lines(path, file)
         for line, row in rows:
-            yield f"{path}:{line}", as_row(row, f"{path}:{line}")
+            yield f"{path}:{line}", _as_row(row, f"{path}:{line}")
 
 
-def as_row(value: object, where: str) -> Row:
-    """A row with its field names trimmed and lowered. A null is the same as a missing field."""
+def given_rows(rows: Iterable[Any]) -> Iterator[tuple[str, Row]]:
+    """Yield `(where, row)` for rows that are already in memory."""
+    from_arrow = hasattr(rows, "column_names")  # as `datasets` are
+    return _numbered(map(_without_nulls, rows) if from_arrow else rows, "")
+
+
+def _numbered(rows: Iterable[Any], prefix: str) -> Iterator[tuple[str, Row]]:
+    for number, row in enumerate(rows):
+        yield f"{prefix}row {number}", _as_row(row, f"{prefix}row {number}")
+
+
+def _without_nulls(value: Any) -> Any:
+    """Arrow gives each struct every key that its column has, with null for those it lacked."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+def _as_row(value: object, where: str) -> Row:
+    """A row with its field names trimmed and lowered. A null or NaN is a missing field."""
     if not isinstance(value, Mapping):
         raise InputError(f"{where}: a row must be an object, not {type(value).__name__}")
-    fields = [(str(key).strip().lower(), item) for key, item in value.items() if item is not None]
+    fields = [
+        (str(key).strip().lower(), item.tolist() if hasattr(item, "tolist") else item)
+        for key, item in value.items()
+        if item is not None and not (isinstance(item, float) and math.isnan(item))
+    ]
     if len(row := dict(fields)) < len(fields):
         raise InputError(f"{where}: two fields have the same name: {', '.join(map(str, value))}")
     return row
@@ -54,6 +80,21 @@ def open_text(path: Path) -> Iterator[TextIO]:
         raise InputError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
+
+
+def _parquet(path: Path) -> Iterator[Any]:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        with (
+            path.open("rb") as data,
+            pyarrow.parquet.ParquetFile(data, buffer_size=1 << 20) as file,
+        ):
+            for batch in file.iter_batches(256):
+                yield from batch.to_pylist(maps_as_pydicts="strict")
+    except (pyarrow.ArrowException, OSError) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
 
 
 def _json_lines(path: Path, file: TextIO) -> Iterator[tuple[int, Any]]:

@@ -5,7 +5,7 @@ import json
 import datasets
 import pytest
 
-from fakes import call, http_server, json_lines, run_cli, vllm_like
+from fakes import ROOT, call, http_server, json_lines, run_cli, vllm_like, write_lines
 from tool_env.rollouts import load_run
 
 
@@ -80,3 +80,52 @@ def test_rollout_writes_a_run_that_every_reader_agrees_on(project, smol, tmp_pat
     assert rounded(rows) == rounded(lines)
     record = json.loads((out / "run.json").read_text())
     assert (record["format_version"], record["config"]["rollout"]["concurrency"]) == (1, 1)
+
+
+def test_check_lists_the_tasks_that_no_reply_could_win(project):
+    function = {
+        "name": "f",
+        "parameters": {"properties": {"a": {"type": "integer"}}, "required": ["b"]},
+    }
+    broken = {
+        "question": [[{"role": "user", "content": "Go."}]],
+        "function": [function],
+        "ground_truth": [{"f": {"a": [1]}}],
+    }
+    write_lines(project / "train.jsonl", [{"question": "Q", "answer": "a\nb"}, broken])
+    lines = run_cli("check", project).stdout.splitlines()
+    assert lines[-2].split() == ["unwinnable", "1", "tasks"]
+    assert lines[-1].endswith(
+        "train.jsonl:2: task 1: tool_calls refuses the task's own answer: argument `b` is missing"
+    )
+
+
+@pytest.mark.parametrize(
+    "example", sorted((ROOT / "examples").glob("*/config.yml")), ids=lambda path: path.parent.name
+)
+def test_example_passes_its_check(example):
+    done = run_cli("check", example)
+    assert done.returncode == 0, done.stderr
+    assert "unwinnable  0 tasks" in done.stdout
+
+
+def test_held_out_groups_are_numbered_by_their_place_in_the_file(project, smol, tmp_path):
+    with http_server(vllm_like(smol)) as url:
+        for split in ("train", "eval"):
+            run_cli(
+                "rollout",
+                project,
+                "--out",
+                tmp_path / split,
+                "--server",
+                url,
+                "--split",
+                split,
+                "--set",
+                "data.val_split=0.3",
+            )
+    train, held = (
+        {one.group: one.metadata["expected_answer"] for one in load_run(tmp_path / split)}
+        for split in ("train", "eval")
+    )
+    assert (len(train), train | held) == (2, {0: "3", 1: "4", 2: "5"})

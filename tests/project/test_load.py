@@ -137,3 +137,25 @@ def test_mistake_is_reported_with_its_file_and_line(project, name, text, message
     (project / name).write_text(text)
     with pytest.raises(InputError, match=message):
         load_project(project)
+
+
+def test_held_out_tasks_are_the_same_in_any_order_and_repeats_stay_together(project):
+    rows = [{"question": f"Q{n % 50}", "answer": "a"} for n in range(100)]
+
+    def questions(split):
+        tasks = load_project(project, ["data.val_split=0.2"]).env(split).tasks
+        return sorted(task.messages[-1]["content"] for task in tasks)
+
+    write_lines(project / "train.jsonl", rows)
+    train, held = questions("train"), questions("eval")
+    assert (len(train), len(held), set(train) & set(held)) == (80, 20, set())
+    write_lines(project / "train.jsonl", rows[::-1])
+    assert questions("eval") == held
+
+
+def test_eval_file_is_checked_and_a_missing_split_is_named(project):
+    with pytest.raises(InputError, match=r"set data\.eval_file or data\.val_split"):
+        load_project(project).env("eval")
+    write_lines(project / "eval.jsonl", [{"question": "Q"}])
+    with pytest.raises(InputError, match=r"eval\.jsonl:1: "):
+        load_project(project, ["data.eval_file=eval.jsonl"])

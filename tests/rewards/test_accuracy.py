@@ -258,7 +258,9 @@ def test_generated_cases_meet_the_target():
             for one in cases
             if one["correct"] == correct
         ]
-        assert sum(value != correct for value in scores) / len(scores) <= 0.005
+        missed = sum(value != correct for value in scores)
+        print(f"misjudged {missed} of {len(scores)} with correct={correct}")
+        assert missed / len(scores) <= 0.005
 
 
 def test_agreement_with_human_judges_meets_the_target():
@@ -267,5 +269,8 @@ def test_agreement_with_human_judges_meets_the_target():
         (score(row["gold"], f"Final Answer: {row['prediction']}"), row["correct"]) for row in rows
     ]
     accepted = [correct for value, correct in verdicts if value]
-    assert sum(accepted) / len(accepted) >= 0.99
-    assert sum(value == correct for value, correct in verdicts) / len(rows) >= 0.91
+    precision = sum(accepted) / len(accepted)
+    agreement = sum(value == correct for value, correct in verdicts) / len(rows)
+    print(f"precision {precision:.2%}, agreement {agreement:.2%}")
+    assert precision >= 0.99
+    assert agreement >= 0.91

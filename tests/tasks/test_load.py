@@ -1,8 +1,11 @@
 import json
 
+import datasets
+import pyarrow
+import pyarrow.parquet
 import pytest
 
-from fakes import shared, started, write_lines
+from fakes import call, shared, started, write_lines
 from tool_env import InputError, load_tasks
 
 ROWS = [{"question": "Who, or what?", "answer": "007"}, {"question": "Où?", "answer": "None"}]
@@ -123,7 +126,88 @@ def test_bad_file_is_reported(tmp_path, name, data, message):
         ("simpleqa/cited_questions.jsonl", 134),
         ("wikipedia/questions.jsonl", 1390),
         ("tool_calls/tool_n1_raw.json", 220),
+        ("tool_calls/tool_n1.parquet", 220),
+        ("tool_calls/bfcl/BFCL_v4_simple_python.json", 400),
+        ("tool_calls/bfcl/BFCL_v4_parallel.json", 200),
+        ("tool_calls/bfcl/BFCL_v4_irrelevance.json", 240),
     ],
 )
 def test_public_task_file_loads_whole(name, count):
     assert len(started(load_tasks(shared(name)), rewards=[]).tasks) == count
+
+
+def test_answers_stay_text(tmp_path):
+    answers = ["007", "None", "1e5", "NaN", "TRUE", "1.10", "[1]"]
+    (tmp_path / "t.csv").write_text("question,answer\n" + "".join(f"Q,{one}\n" for one in answers))
+    assert [task.metadata["expected_answer"] for task in load_tasks(tmp_path / "t.csv")] == answers
+
+
+def test_list_in_a_cell_is_read_or_refused_and_never_misread():
+    def answers(cell):
+        return load_tasks([{"question": "Q", "answers": cell}])[0].metadata["expected_answer"]
+
+    assert answers('["a", "b"]') == answers("['a', 'b']") == ["a", "b"]
+    with pytest.raises(InputError, match="JSON list"):
+        answers("['a' 'b']")
+
+
+@pytest.mark.parametrize("as_dataset", [False, True])
+def test_g9_nulls_that_arrow_fills_in_are_not_arguments_or_metadata(tmp_path, as_dataset):
+    message = {"role": "user", "content": "a"}
+    rows = [
+        {**N1, "conversations": N1["conversations"][:1]},
+        {
+            **N1,
+            "conversations": N1["conversations"][:1],
+            "answer": [{"name": "f", "arguments": {"y": 2}}],
+        },
+        {"messages": [message], "metadata": {"a": 1}},
+        {"messages": [{**message, "name": "me"}], "metadata": {"b": [{"c": 1}, {"d": 2}]}},
+    ]
+    table = pyarrow.Table.from_struct_array(pyarrow.array(rows))
+    pyarrow.parquet.write_table(table, tmp_path / "t.parquet")
+    assert load_tasks(
+        datasets.Dataset(table) if as_dataset else tmp_path / "t.parquet"
+    ) == load_tasks(rows)
+
+
+@pytest.mark.parametrize(
+    ("prompt_type", "score"), [(None, 0), ("qwen", 0), ("qwen_partial_reason", 0.8)]
+)
+def test_verl_rows_prompt_type_picks_the_variant(prompt_type, score):
+    row = {
+        "prompt": [{"role": "user", "content": "Go."}],
+        "data_source": "toolcall",
+        "reward_model": {"ground_truth": json.dumps(json.dumps(N1["answer"]))},
+        "extra_info": {"prompt_type": prompt_type},
+    }
+    assert started(load_tasks([row]), rewards=[]).step(call("f", x=1))[1] == score
+    assert started(load_tasks([row]), rewards=[]).step(call("f", x=1) + "<think></think>")[1] == 1
+
+
+def test_bfcl_answers_are_found_beside_the_file_by_id(tmp_path):
+    function = {
+        "name": "f",
+        "parameters": {"type": "dict", "properties": {"type": {"type": "float"}}},
+    }
+    rows = [
+        {"id": name, "question": [[{"role": "user", "content": "Go."}]], "function": [function]}
+        for name in "ab"
+    ]
+    write_lines(tmp_path / "t.json", rows)
+    with pytest.raises(InputError, match=r"t.json:1: .*possible_answer"):
+        load_tasks(tmp_path / "t.json")
+    (tmp_path / "possible_answer").mkdir()
+    answers = [
+        {"id": name, "ground_truth": [{"f": {"type": [value]}}]}
+        for name, value in (("b", 2.0), ("a", 1.0))
+    ]
+    write_lines(tmp_path / "possible_answer" / "t.json", answers)
+    observation, score, *_ = started(load_tasks(tmp_path / "t.json"), rewards=[]).step(
+        call("f", type=1)
+    )
+    assert score == 1
+    assert observation["tools"][0]["function"]["parameters"] == {
+        "type": "object",
+        "properties": {"type": {"type": "number"}},
+    }

@@ -68,10 +68,16 @@ def _as_tool_call(call: Any) -> dict[str, Any]:
     return {"type": "function", **call}
 
 
+def last_message(messages: list[Message]) -> Message:
+    """The model's last message."""
+    replies = (message for message in reversed(messages) if message.get("role") == "assistant")
+    message = next(replies, {})
+    return {**message, "content": message.get("content") or ""}
+
+
 def last_reply(messages: list[Message]) -> str:
     """The text of the model's last message."""
-    replies = (message for message in reversed(messages) if message.get("role") == "assistant")
-    return next(replies, {}).get("content") or ""
+    return str(last_message(messages)["content"])
 
 
 def well_formed(text: str) -> str:

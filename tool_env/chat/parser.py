@@ -38,11 +38,17 @@ def prose(reply: str) -> str:
     return "\n".join(text for kind, text in _parts(reply) if kind == "prose")
 
 
+def is_unfinished(reply: str) -> bool:
+    """Whether the reply opens its reasoning, or a call with JSON in it, and never closes it."""
+    thinking = reply.rfind("<think>") > reply.rfind("</think>")
+    return thinking or re.search(r"<tool_call>\s*+(?:[{\[<]|\Z)", prose(reply)) is not None
+
+
 def calls_of(
     message: Message, parser: Parser = parse_calls, tools: Sequence[ToolSchema] = ()
 ) -> list[ToolCall | BadCall]:
     """An assistant message's calls: its `tool_calls` if it has them, else those in its text."""
-    if "tool_calls" in message:
+    if message.get("tool_calls"):
         return [read_call(call["function"]) for call in message["tool_calls"]]
     return parser(message["content"], tools)
 

@@ -11,6 +11,7 @@ from tool_env.cli.options import Overrides, ProjectPath
 from tool_env.cli.output import duration, log, progress, say, table
 from tool_env.errors import InputError
 from tool_env.project import Project, load_project
+from tool_env.project.splits import SplitName
 from tool_env.render import render_ending, render_messages
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ def rollout(
     server: Annotated[str | None, typer.Option(metavar="URL", help="A vLLM server.")] = None,
     model: Annotated[str | None, typer.Option(help="Use this in place of model.path.")] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Only the first tasks.")] = None,
+    split: Annotated[SplitName, typer.Option(help="Which tasks.")] = "train",
     show: Annotated[bool, typer.Option("--show", help="Print the best episode.")] = False,
     overrides: Overrides = None,
 ) -> None:
@@ -42,12 +44,12 @@ def rollout(
     for note in loaded.notes:
         log(f"note: {note}")
     check_unused(out)
+    tasks = loaded.split(split).positions[:limit]
     engine = _engine(loaded, server)
-    tasks = range(len(loaded.tasks))[:limit]
     summary, best = Summary(), None
     described = {"kind": type(engine).__name__, "model": engine.model}
     with (
-        Collector.from_project(loaded, engine) as collector,
+        Collector.from_project(loaded, engine, split) as collector,
         RunWriter(out, loaded.config.record(), described) as run,
         progress("episodes", len(tasks) * collector.group_size) as update,
     ):

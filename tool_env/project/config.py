@@ -17,6 +17,8 @@ class Section(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fal
 
 class Data(Section, frozen=True):
     train_file: str = "train.jsonl"
+    eval_file: str | None = None
+    val_split: Annotated[float, Field(ge=0, lt=1)] | None = None
     system_prompt: str | None = None
     prompt_template: str | None = None
     group_size: Annotated[int, Field(ge=1, le=4096)] = 4
@@ -60,6 +62,13 @@ class Tools(Section, frozen=True):
     wikipedia: Wikipedia | None = None
 
 
+class Judge(Section, frozen=True):
+    url: str
+    model: str
+    api_key_env: str = "OPENAI_API_KEY"
+    options: dict[str, Any] = Field(default_factory=dict)
+
+
 class Algorithm(Section, frozen=True):
     adv_estimator: AdvantageEstimator = "grpo"
     loss_fn: Literal["ppo", "importance_sampling"] = "ppo"
@@ -78,6 +87,7 @@ class Config(Section, frozen=True):
     model: Model = Model()
     rollout: Rollout = Rollout()
     rewards: dict[str, float] | None = None
+    judge: Judge | None = None
     tools: Tools = Tools()
     algorithm: Algorithm = Algorithm()
     trainer: Trainer = Trainer()
@@ -100,6 +110,12 @@ class Config(Section, frozen=True):
         }
         return {"labels": labels, **rest}
 
+    @pydantic.field_validator("rewards", mode="before")
+    @classmethod
+    def _names_alone_weigh_one(cls, given: object) -> object:
+        names = isinstance(given, list) and all(isinstance(name, str) for name in given)
+        return dict.fromkeys(given, 1.0) if names else given  # type: ignore[call-overload]
+
     @pydantic.model_validator(mode="after")
     def _one_thinking_switch(self) -> Self:
         if self.rollout.thinking_mode and self.model.chat_template_kwargs.get("enable_thinking"):
@@ -109,8 +125,9 @@ class Config(Section, frozen=True):
     def record(self) -> dict[str, Any]:
         """Every key with its value, as JSON. An address loses any password or query in it."""
         record = self.model_dump(mode="json")
-        if (wikipedia := record["tools"]["wikipedia"]) and wikipedia["api"]:
-            wikipedia["api"] = public_url(wikipedia["api"])
+        for section, key in ((record["tools"]["wikipedia"], "api"), (record["judge"], "url")):
+            if section and section[key]:
+                section[key] = public_url(section[key])
         return record
 
     @property

@@ -27,6 +27,15 @@ class ConfigFile:
         """Where a dotted key, or else the section that should hold it, was written."""
         return _where(key, self.places, self.path)
 
+    def beside(self, name: str) -> Path:
+        """A path in the config, which is relative to the config."""
+        return self.path.parent / Path(name).expanduser()
+
+    def existing(self, key: str, name: str) -> Path:
+        if not (path := self.beside(name)).is_file():
+            raise InputError(f"{self.where(key)}: `{key}` is {path}, and there is no such file")
+        return path
+
 
 def read_config(path: Path, overrides: Iterable[str] = ()) -> ConfigFile:
     """Read the file, then apply each `KEY=VALUE`, whose value is YAML."""
@@ -105,6 +114,8 @@ def _problem(key: str, error: Any) -> str:
         if misplaced:
             return f"unknown key {key!r}. Did you mean {misplaced[0]!r}?"
         return unknown("key", key, keys)
+    if error["type"] == "missing":
+        return f"`{key}` is missing"
     if error["type"] == "value_error":
         return (key and f"`{key}` is {error['input']!r:.80}: ") + str(error["ctx"]["error"])
     wanted = "it should hold `key: value` lines" if error["type"] == "model_type" else error["msg"]

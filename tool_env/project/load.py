@@ -12,9 +12,9 @@ from tool_env.errors import InputError, located
 from tool_env.project.code import definitions
 from tool_env.project.config import Config
 from tool_env.project.config_file import ConfigFile, read_config
-from tool_env.rewards import BUILTIN, Reward, reward
-from tool_env.rows import open_text
-from tool_env.tasks import Task, load_tasks
+from tool_env.project.splits import Split, SplitName, read_splits
+from tool_env.rewards import BUILTIN, Reward, judge, reward
+from tool_env.tasks import Task
 from tool_env.tools import Tool, wikipedia_search
 
 STARTER = Path(__file__).with_name("starter")
@@ -22,51 +22,63 @@ STARTER = Path(__file__).with_name("starter")
 
 @dataclasses.dataclass(frozen=True)
 class Project:
-    folder: Path
-    config: Config
-    tasks: list[Task]
+    file: ConfigFile
+    splits: dict[SplitName, Split]
     tools: list[Tool]
     rewards: list[Reward]
     notes: list[str]
     """What the user should know, such as a built-in name that the project redefines."""
 
-    def env(self, **changes: Any) -> ToolUseEnv:
-        """The project's environment. `changes` are arguments of `ToolUseEnv`."""
-        own: dict[str, Any] = {"tasks": self.tasks, "tools": self.tools, "rewards": self.rewards}
-        return ToolUseEnv(**own | self.config.limits | changes)
+    @property
+    def config(self) -> Config:
+        return self.file.config
+
+    @property
+    def tasks(self) -> list[Task]:
+        """The training tasks."""
+        return self.split("train").tasks
 
     @property
     def model(self) -> str | None:
         """`model.path`: a folder, relative to the config, or else a Hugging Face name."""
-        path = self.config.model.path
-        return path and (
-            str(_beside(self.folder, path)) if _beside(self.folder, path).is_dir() else path
-        )
+        name = self.config.model.path
+        return str(self.file.beside(name)) if name and self.file.beside(name).is_dir() else name
+
+    def split(self, name: SplitName) -> Split:
+        if name not in self.splits:
+            raise InputError(
+                f"{self.file.path}: set data.eval_file or data.val_split to have {name} tasks"
+            )
+        return self.splits[name]
+
+    def env(self, split: SplitName = "train", **changes: Any) -> ToolUseEnv:
+        """The project's environment. `changes` are arguments of `ToolUseEnv`."""
+        own: dict[str, Any] = {"tools": self.tools, "rewards": self.rewards}
+        own["tasks"] = self.split(split).tasks
+        return ToolUseEnv(**own | self.config.limits | changes)
 
 
 def load_project(path: str | os.PathLike[str], overrides: Iterable[str] = ()) -> Project:
     """Read and check a project, given its folder or config file. An override is `KEY=VALUE`."""
     file = read_config(_config_path(Path(path)), overrides)
-    folder, config = file.path.parent, file.config
-    defined = definitions(folder)
+    defined = definitions(file.path.parent)
     tools = by_name(Tool, [item for item in defined if isinstance(item, Tool)])
     rewards = by_name(Reward, [item for item in defined if isinstance(item, Reward)])
-    builtin_tools = _builtin_tools(file)
+    builtin_tools, judges = _builtin_tools(file), _judges(file)
     notes = [
         f"{item.source}: this {item.name} is used in place of the built-in one"
-        for own, builtin in ((tools, builtin_tools), (rewards, BUILTIN))
+        for own, builtin in ((tools, builtin_tools), (rewards, BUILTIN | judges))
         for item in own.values()
         if item.name in builtin
     ]
-    tasks = _tasks(file)
-    if config.rewards:
-        rewards |= _weighted(file, {**BUILTIN, **rewards})
+    rewards, splits = judges | rewards, read_splits(file)
+    if names := list(file.config.rewards or ()):
         # The project's other rewards stay at hand, for the rows that name them.
-        names = list(config.rewards)
-        tasks = [dataclasses.replace(task, rewards=task.rewards or names) for task in tasks]
+        rewards |= _weighted(file, BUILTIN | rewards)
+        splits = {name: _with_rewards(split, names) for name, split in splits.items()}
     all_tools = list((builtin_tools | tools).values())
-    project = Project(folder, config, tasks, all_tools, list(rewards.values()), notes)
-    for setup in project.env().setups:
+    project = Project(file, splits, all_tools, list(rewards.values()), notes)
+    for setup in (setup for split in splits for setup in project.env(split).setups):
         if not setup.rewards:
             raise InputError(
                 f"{setup.task.source}: this task has no reward. Name one in the row or under "
@@ -89,39 +101,32 @@ def _config_path(path: Path) -> Path:
     raise InputError(f"{path}: found no config.yml. `tool-env init {path}` writes a project there.")
 
 
-def _beside(folder: Path, path: str) -> Path:
-    return folder / Path(path).expanduser()
-
-
-def _file(file: ConfigFile, key: str, name: str) -> Path:
-    if not (path := _beside(file.path.parent, name)).is_file():
-        raise InputError(f"{file.where(key)}: `{key}` is {path}, and there is no such file")
-    return path
-
-
-def _tasks(file: ConfigFile) -> list[Task]:
-    data, template = file.config.data, None
-    if data.prompt_template is not None:
-        with open_text(_file(file, "data.prompt_template", data.prompt_template)) as text:
-            template = text.read()
-        if "{tools}" not in template:
-            raise InputError(f"{text.name}: the template needs {{tools}}, where the tools go")
-    path = _file(file, "data.train_file", data.train_file)
-    return load_tasks(path, system_prompt=data.system_prompt, prompt_template=template)
-
-
 def _builtin_tools(file: ConfigFile) -> dict[str, Tool]:
     if (wikipedia := file.config.tools.wikipedia) is None:
         return {}
-    index = _beside(file.path.parent, wikipedia.index) if wikipedia.index else None
+    index = file.beside(wikipedia.index) if wikipedia.index else None
     with located(file.where("tools.wikipedia")):
         search = wikipedia_search(index=index, api=wikipedia.api, contact=wikipedia.contact)
     return {search.name: search}
+
+
+def _judges(file: ConfigFile) -> dict[str, Reward]:
+    if (settings := file.config.judge) is None:
+        return {}
+    with located(file.where("judge")):
+        return {"judge": judge(**settings.model_dump(), timeout=file.config.rollout.reward_timeout)}
 
 
 def _weighted(file: ConfigFile, known: dict[str, Reward]) -> dict[str, Reward]:
     weighted = {}
     for name, weight in (file.config.rewards or {}).items():
         with located(file.where(f"rewards.{name}")):
+            if name == "judge" and name not in known:
+                raise InputError("this needs a `judge` section, with `url` and `model`")
             weighted[name] = reward(look_up("reward", name, known), weight=weight)
     return weighted
+
+
+def _with_rewards(split: Split, names: list[str]) -> Split:
+    tasks = [dataclasses.replace(task, rewards=task.rewards or names) for task in split.in_file]
+    return Split(tasks, split.positions)

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from tool_env.errors import InputError, located
-from tool_env.rows import Row, as_row, read_rows
-from tool_env.tasks import messages, questions, tool_n1
-from tool_env.tasks.format import Format, Wording
+from tool_env.rows import Row, given_rows, read_rows
+from tool_env.tasks import bfcl, messages, questions, tool_n1, verl
+from tool_env.tasks.format import Context, Format
 from tool_env.tasks.task import Task
 
-_FORMATS: tuple[Format, ...] = (messages, tool_n1, questions)
-_FIELDS = [field for task_format in _FORMATS for field in task_format.FIELDS]
+# In order: a verl row also keeps its raw fields, and a BFCL row has a `question`.
+_FORMATS: tuple[Format, ...] = (messages, verl, tool_n1, bfcl, questions)
+_FIELDS = ("messages", "question", "problem", "conversations", "prompt")
 
 
 def load_tasks(
@@ -32,23 +33,22 @@ def load_tasks(
     if prompt_template is not None and "{tools}" not in prompt_template:
         raise InputError("the prompt template needs {tools}, to mark where the tools go")
     if isinstance(source, str | os.PathLike):
-        name, rows = str(source), read_rows(Path(source), _FIELDS)
+        path, rows = Path(source), read_rows(Path(source), _FIELDS)
     else:
-        name = "the rows"
-        rows = ((f"row {n}", as_row(row, f"row {n}")) for n, row in enumerate(source))
-    wording = Wording(system_prompt, prompt_template)
-    tasks = [_read(row, wording, where) for where, row in rows]
+        path, rows = None, given_rows(source)
+    context = Context(path, system_prompt, prompt_template)
+    tasks = [_read(row, context, where) for where, row in rows]
     if not tasks:
-        raise InputError(f"{name}: there are no tasks")
+        raise InputError(f"{path or 'the rows'}: there are no tasks")
     return tasks
 
 
-def _read(row: Row, wording: Wording, where: str) -> Task:
+def _read(row: Row, context: Context, where: str) -> Task:
     with located(where):
         for task_format in _FORMATS:
-            if any(field in row for field in task_format.FIELDS):
-                return task_format.read(row, wording, where)
+            if task_format.recognises(row):
+                return task_format.read(row, context, where)
         raise InputError(
-            f"a task needs one of the fields {', '.join(_FIELDS)}. "
-            f"This row has: {', '.join(row) or 'none'}."
+            "a task needs one of the fields messages, question, problem or conversations, or a "
+            f"prompt with `data_source: toolcall`. This row has: {', '.join(row) or 'none'}."
         )

@@ -4,18 +4,21 @@ import difflib
 
 from tool_env.errors import InputError, unknown
 from tool_env.rows import Row
-from tool_env.tasks.format import Wording, structured
+from tool_env.tasks.format import Context, structured
 from tool_env.tasks.task import Task
 
-FIELDS: tuple[str, ...] = ("messages",)
-_ALL_FIELDS = ("messages", "rewards", "metadata", "id", "tools", "variables")
+_FIELDS = ("messages", "rewards", "metadata", "id", "tools", "variables")
 
 
-def read(row: Row, wording: Wording, source: str) -> Task:
-    for key in row.keys() - _ALL_FIELDS:
+def recognises(row: Row) -> bool:
+    return "messages" in row
+
+
+def read(row: Row, context: Context, source: str) -> Task:
+    for key in row.keys() - _FIELDS:
         # Other columns are common and harmless, but a misspelt `rewards` would change the score.
-        if difflib.get_close_matches(key, _ALL_FIELDS, cutoff=0.85):
-            raise InputError(unknown("field", key, _ALL_FIELDS))
+        if difflib.get_close_matches(key, _FIELDS, cutoff=0.85):
+            raise InputError(unknown("field", key, _FIELDS))
     return Task(
         messages=structured(row, "messages"),
         metadata=structured(row, "metadata", {}),

@@ -4,10 +4,10 @@ from typing import Any
 
 from tool_env.errors import InputError
 from tool_env.rows import Row
-from tool_env.tasks.format import Wording, structured
+from tool_env.tasks.format import Context, structured
 from tool_env.tasks.task import Task
 
-FIELDS: tuple[str, ...] = ("problem", "question")
+_QUESTIONS = ("problem", "question")
 _ANSWERS = ("answer", "answers", "golden_answers")
 
 SYSTEM_PROMPT = (
@@ -17,8 +17,12 @@ SYSTEM_PROMPT = (
 )
 
 
-def read(row: Row, wording: Wording, source: str) -> Task:
-    question = row[_field(row, FIELDS)]
+def recognises(row: Row) -> bool:
+    return any(field in row for field in _QUESTIONS)
+
+
+def read(row: Row, context: Context, source: str) -> Task:
+    question = row[_field(row, _QUESTIONS)]
     if not isinstance(question, str) or not question.strip():
         raise InputError(f"the question must be text, not {question!r:.80}")
     key = _field(row, _ANSWERS)
@@ -28,9 +32,9 @@ def read(row: Row, wording: Wording, source: str) -> Task:
     expected = [_text(one) for one in answer] if isinstance(answer, list) else _text(answer)
     if not expected:
         raise InputError(f"`{key}` is empty")
-    system = SYSTEM_PROMPT if wording.system_prompt is None else wording.system_prompt
+    system = SYSTEM_PROMPT if context.system_prompt is None else context.system_prompt
     messages = [{"role": "system", "content": system}] if system else []
-    others = {name: value for name, value in row.items() if name not in (*FIELDS, key, "id")}
+    others = {name: value for name, value in row.items() if name not in (*_QUESTIONS, key, "id")}
     if isinstance(others.get("metadata"), dict):
         others = others.pop("metadata") | others
     return Task(

@@ -4,12 +4,10 @@ from typing import Any
 
 from tool_env.chat.messages import Message, as_json
 from tool_env.errors import InputError, unknown
-from tool_env.rewards.tool_n1 import expected_calls
+from tool_env.rewards.exact_calls import expected_calls
 from tool_env.rows import Row
-from tool_env.tasks.format import Wording, structured
+from tool_env.tasks.format import Context, objects
 from tool_env.tasks.task import Task
-
-FIELDS: tuple[str, ...] = ("conversations",)
 
 PROMPT_TEMPLATE = """\
 These are the functions that you can call:
@@ -34,14 +32,18 @@ _ROLES = {
 }
 
 
-def read(row: Row, wording: Wording, source: str) -> Task:
+def recognises(row: Row) -> bool:
+    return "conversations" in row
+
+
+def read(row: Row, context: Context, source: str) -> Task:
     if "answer" not in row:
         raise InputError("the field `answer` is missing")
-    tools = "\n".join(as_json(_schema(tool)) for tool in _objects(row, "tools"))
-    instructions = (wording.prompt_template or PROMPT_TEMPLATE).replace("{tools}", tools)
+    tools = "\n".join(as_json(_schema(tool)) for tool in objects(row, "tools"))
+    instructions = (context.prompt_template or PROMPT_TEMPLATE).replace("{tools}", tools)
     opening = str(row.get("raw_system", ""))
     system = opening + ("\n" if opening and not opening.endswith("\n") else "") + instructions
-    turns = [_message(turn) for turn in _objects(row, "conversations")]
+    turns = [_message(turn) for turn in objects(row, "conversations")]
     if not turns:
         raise InputError("`conversations` is empty")
     return Task(
@@ -52,13 +54,6 @@ def read(row: Row, wording: Wording, source: str) -> Task:
         default_reward="tool_n1",
         source=source,
     )
-
-
-def _objects(row: Row, key: str) -> list[dict[str, Any]]:
-    items = structured(row, key)
-    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
-        raise InputError(f"`{key}` must be a list of objects, not {items!r:.80}")
-    return items
 
 
 def _schema(tool: dict[str, Any]) -> dict[str, Any]:

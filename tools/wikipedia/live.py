@@ -10,10 +10,9 @@ from typing import Any
 
 import requests
 from bs4 import BeautifulSoup
-from urllib3.exceptions import InvalidHeader
-from urllib3.util.retry import Retry
 
 from tool_env.errors import InputError, ToolUnavailableError
+from tool_env.retry import retry_after
 from tool_env.tools.wikipedia.results import RESULTS, SNIPPET_CHARACTERS, Result, slug
 
 REQUESTS_A_MINUTE = 200
@@ -54,7 +53,7 @@ class LiveWiki:
                     reply = session.get(
                         self._api, params=parameters, headers=self._headers, timeout=timeout
                     )
-                    pause = _retry_after(reply) or pause
+                    pause = retry_after(reply.headers) or pause
                     reply.raise_for_status()
                     body = reply.json()
                     if "query" in body:
@@ -97,13 +96,6 @@ _GATES: dict[str, _Gate] = {}
 
 def _gate(host: str) -> _Gate:
     return _GATES.get(host) or _GATES.setdefault(host, _Gate())
-
-
-def _retry_after(reply: requests.Response) -> float | None:
-    try:
-        return Retry().parse_retry_after(reply.headers.get("Retry-After", ""))
-    except InvalidHeader:
-        return None
 
 
 def _plain(snippet: str) -> str:
