@@ -2,6 +2,7 @@ import pytest
 from hypothesis import settings
 
 from fakes import tokenizer_of, write_lines
+from tool_env.tools.wikipedia.gate import Gate
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=150, database=None
@@ -22,6 +23,12 @@ def qwen():
 @pytest.fixture(scope="session")
 def smol():
     return tokenizer_of("smollm2")
+
+
+@pytest.fixture(autouse=True)
+def own_rate_limits(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.getbasetemp() / "rates"
+    monkeypatch.setattr(Gate, "_file", property(lambda gate: folder / gate._name))
 
 
 @pytest.fixture

@@ -1,14 +1,18 @@
 """Read rows from JSON Lines, a JSON array, CSV or parquet, each with where it came from."""
 
+import bz2
 import contextlib
 import csv
+import gzip
 import io
 import itertools
 import math
 import re
+import tarfile
+import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TextIO
+from typing import IO, Any, TextIO
 
 import msgspec
 
@@ -16,20 +20,22 @@ from tool_env.errors import InputError
 
 Row = dict[str, Any]
 
+_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open}
 _SEPARATORS = ",;\t|"
+_CELL_CHARACTERS = 10_000_000
 _HEADER_LINES = 50  # how far down a table's header is looked for
 
 
 def read_rows(path: Path, columns: Collection[str]) -> Iterator[tuple[str, Row]]:
     """Yield `(where, row)`. A table's header is the first line that names one of `columns`."""
-    if path.suffix.lower() in (".parquet", ".pq"):
+    if format_of(path) in (".parquet", ".pq"):
         yield from _numbered(map(_without_nulls, _parquet(path)), f"{path}: ")
         return
     with open_text(path) as file:
         start = file.read(4096).lstrip()
         file.seek(0)
-        if path.suffix.lower() in (".csv", ".tsv"):
-            rows = _table(path, file.read(), columns)
+        if format_of(path) in (".csv", ".tsv"):
+            rows = _table(path, file, columns)
         elif start.startswith("["):
             rows = _json_array(path, file.read().encode())
         else:
@@ -70,16 +76,36 @@ def _as_row(value: object, where: str) -> Row:
     return row
 
 
+def format_of(path: Path) -> str:
+    """A file's ending, in lower case and without any for compression."""
+    return (path.with_suffix("") if path.suffix.lower() in _OPENERS else path).suffix.lower()
+
+
+@contextlib.contextmanager
+def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    """Open a file, which may be compressed. A failure to read it names the file and the cause."""
+    try:
+        with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+            # Search-R1's wiki-18.jsonl.gz is, despite its name, a tar archive of one file.
+            if file.peek(262)[257:262] != b"ustar":
+                yield file
+                return
+            with tarfile.open(fileobj=file, mode="r:") as archive:
+                members = filter(None, map(archive.extractfile, archive))
+                yield next(members, io.BytesIO())
+                if next(members, None):
+                    raise InputError(f"{path}: this archive holds several files. Unpack it.")
+    except (OSError, EOFError, zlib.error, tarfile.TarError) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+
+
 @contextlib.contextmanager
 def open_text(path: Path) -> Iterator[TextIO]:
-    """Open a UTF-8 file. A failure to read it names the file and the cause."""
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            yield file
+        with open_bytes(path) as file:
+            yield io.TextIOWrapper(file, encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
 
 
 def _parquet(path: Path) -> Iterator[Any]:
@@ -88,13 +114,13 @@ def _parquet(path: Path) -> Iterator[Any]:
 
     try:
         with (
-            path.open("rb") as data,
+            open_bytes(path) as data,
             pyarrow.parquet.ParquetFile(data, buffer_size=1 << 20) as file,
         ):
             for batch in file.iter_batches(256):
                 yield from batch.to_pylist(maps_as_pydicts="strict")
-    except (pyarrow.ArrowException, OSError) as error:
-        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+    except pyarrow.ArrowException as error:
+        raise InputError(f"{path}: {error}") from None
 
 
 def _json_lines(path: Path, file: TextIO) -> Iterator[tuple[int, Any]]:
@@ -125,11 +151,13 @@ def _decode(text: str | bytes, where: str) -> Any:
         raise InputError(f"{where}: each row must be one whole JSON object: {error}") from None
 
 
-def _table(path: Path, text: str, columns: Collection[str]) -> Iterator[tuple[int, Any]]:
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    lines = io.StringIO(text).readlines()
+def _table(path: Path, file: TextIO, columns: Collection[str]) -> Iterator[tuple[int, Any]]:
+    csv.field_size_limit(max(csv.field_size_limit(), _CELL_CHARACTERS))
+    lines = list(itertools.islice(file, _HEADER_LINES))
     top, separator, header = _header(path, lines, columns)
-    reader = csv.reader(lines[top:], delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(
+        itertools.chain(lines[top:], file), delimiter=separator, skipinitialspace=True, strict=True
+    )
     line = top + 1
     try:
         for cells in reader:
@@ -147,9 +175,7 @@ def _table(path: Path, text: str, columns: Collection[str]) -> Iterator[tuple[in
 
 def _header(path: Path, lines: list[str], columns: Collection[str]) -> tuple[int, str, list[str]]:
     """The header's line number, its separator and its names."""
-    for (line, text), separator in itertools.product(
-        enumerate(lines[:_HEADER_LINES], 1), _SEPARATORS
-    ):
+    for (line, text), separator in itertools.product(enumerate(lines, 1), _SEPARATORS):
         cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
         names = [cell.strip().lower() for cell in cells]
         named = list(filter(None, names))

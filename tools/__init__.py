@@ -2,6 +2,6 @@
 
 from tool_env.errors import ToolUnavailableError
 from tool_env.tools.tool import Tool, tool
-from tool_env.tools.wikipedia import wikipedia_search
+from tool_env.tools.wikipedia import wikipedia_page, wikipedia_search
 
-__all__ = ["Tool", "ToolUnavailableError", "tool", "wikipedia_search"]
+__all__ = ["Tool", "ToolUnavailableError", "tool", "wikipedia_page", "wikipedia_search"]

@@ -1,9 +1,13 @@
 """The results of a `@tool(cache=True)`. They are kept as text, which no caller can change."""
 
+import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
 from concurrent.futures import Future
+
+CacheSetting = bool | str | os.PathLike[str]
+"""True keeps results in memory. A file's path also keeps them there, for later runs."""
 
 MAX_CHARACTERS = 32_000_000
 _ENTRY_OVERHEAD = 200

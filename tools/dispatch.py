@@ -55,24 +55,25 @@ def _start(
         return f"Error: {error}"
     except Exception as error:  # from a validator in the tool's annotations
         return _failure(tool, error)
-    run = functools.partial(_run_async if tool.is_async else _run, tool, arguments, timeout)
-    start = functools.partial(workers.start, run, tool.is_async, waiter)
     # The key is what the model wrote: the repr of a checked value may not show all of it.
-    return start() if tool.cache is None else tool.cache.get(_key(call), start)
+    key = repr(sorted(call.arguments.items())) if tool.cache else ""
+    run = functools.partial(_run_async if tool.is_async else _run, tool, arguments, key, timeout)
+    start = functools.partial(workers.start, run, tool.is_async, waiter)
+    return tool.cache.get(key, start) if tool.cache else start()
 
 
-def _key(call: ToolCall) -> str:
-    return repr(sorted(call.arguments.items()))
-
-
-def _run(tool: Tool, arguments: dict[str, Any], timeout: float | None) -> str:
+def _run(tool: Tool, arguments: dict[str, Any], key: str, timeout: float | None) -> str:
+    if tool.disk and (kept := tool.disk.get(key)) is not None:
+        return kept
     if isinstance(tool, BuiltinTool):
-        return _as_text(tool.run(arguments, timeout))
-    return _as_text(tool.function(**arguments))
+        return _as_text(tool, key, tool.run(arguments, timeout))
+    return _as_text(tool, key, tool.function(**arguments))
 
 
-async def _run_async(tool: Tool, arguments: dict[str, Any], _: float | None) -> str:
-    return _as_text(await tool.function(**arguments))
+async def _run_async(tool: Tool, arguments: dict[str, Any], key: str, _: float | None) -> str:
+    if tool.disk and (kept := tool.disk.get(key)) is not None:
+        return kept
+    return _as_text(tool, key, await tool.function(**arguments))
 
 
 def _outcome(tool: Tool, job: Future[str], timeout: float | None) -> str:
@@ -94,8 +95,12 @@ def _failure(tool: Tool, error: BaseException) -> str:
     return well_formed(f"Error: {tool.name} raised {describe(error)}"[:_ERROR_CHARACTERS])
 
 
-def _as_text(result: object) -> str:
-    return well_formed(result if isinstance(result, str) else _ENCODER.encode(result))
+def _as_text(tool: Tool, key: str, result: object) -> str:
+    """A result as the model will read it, which is also how it is kept on disk."""
+    text = well_formed(result if isinstance(result, str) else _ENCODER.encode(result))
+    if tool.disk:
+        tool.disk.put(key, text)
+    return text
 
 
 def _jsonable(value: Any) -> Any:

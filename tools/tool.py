@@ -1,13 +1,16 @@
 """`@tool`: a function that the model can call."""
 
 import functools
+import inspect
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, overload
 
 from tool_env.chat import ToolSchema
 from tool_env.decorated import Decorated
 from tool_env.errors import InputError
-from tool_env.tools.cache import CallCache
+from tool_env.tools.cache import CacheSetting, CallCache
+from tool_env.tools.disk_cache import DiskCache
 from tool_env.tools.signature import Signature
 
 
@@ -15,10 +18,11 @@ class Tool(Decorated):
     """A function with the schema that the model sees. Make one with `@tool`."""
 
     def __init__(
-        self, function: Callable[..., Any], *, name: str | None = None, cache: bool = False
+        self, function: Callable[..., Any], *, name: str | None = None, cache: CacheSetting = False
     ) -> None:
         super().__init__(function, name)
         self.cache = CallCache() if cache else None
+        self.disk = None if isinstance(cache, bool) else DiskCache(Path(cache), self.identity)
         try:
             self.signature = Signature(self.name, function)
         except Exception as error:  # annotations are the user's code, and can raise anything
@@ -29,8 +33,18 @@ class Tool(Decorated):
     def schema(self) -> ToolSchema:
         return self.signature.schema
 
+    @property
+    def identity(self) -> str:
+        """What the results depend on, besides the arguments. An edit to the tool changes it."""
+        try:
+            return inspect.getsource(self.function)
+        except (OSError, TypeError):
+            raise InputError(
+                f"{self.source}: a cache on disk needs the tool's source code"
+            ) from None
+
     def settings(self) -> dict[str, Any]:
-        return {"name": self.name, "cache": self.cache is not None}
+        return {"name": self.name, "cache": self.disk.path if self.disk else bool(self.cache)}
 
 
 class BuiltinTool(Tool):
@@ -42,15 +56,24 @@ class BuiltinTool(Tool):
 
 
 @overload
-def tool(function: Callable[..., Any], /, *, name: str | None = ..., cache: bool = ...) -> Tool: ...
-@overload
-def tool(*, name: str | None = ..., cache: bool = ...) -> Callable[[Callable[..., Any]], Tool]: ...
 def tool(
-    function: Callable[..., Any] | None = None, /, *, name: str | None = None, cache: bool = False
+    function: Callable[..., Any], /, *, name: str | None = ..., cache: CacheSetting = ...
+) -> Tool: ...
+@overload
+def tool(
+    *, name: str | None = ..., cache: CacheSetting = ...
+) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    name: str | None = None,
+    cache: CacheSetting = False,
 ) -> Tool | Callable[[Callable[..., Any]], Tool]:
     """Make a sync or async function a tool, described by its signature and docstring.
 
-    `cache=True` declares that the result depends only on the arguments.
+    `cache=True` declares that the result depends only on the arguments. A file's path in place of
+    `True` also keeps the results on disk.
 
     >>> @tool
     ... def add(a: int, b: int) -> int:

@@ -25,7 +25,7 @@ def vllm(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def mediawiki(tmp_path_factory):
-    """The API address of a wiki with two pages."""
+    """The API address of a wiki with a few pages."""
     folder, root, port = tmp_path_factory.mktemp("wiki"), SERVICES / "mediawiki", free_port()
     code = root / "usr/share/mediawiki"
     php = [root / "usr/bin/php8.2", "-n", "-d", f"extension_dir={root}/usr/lib/php/20220829"]
@@ -37,10 +37,11 @@ def mediawiki(tmp_path_factory):
         "LD_LIBRARY_PATH": ":".join(map(str, root.glob("usr/lib/*-linux-gnu"))),
     }
     pages = {
+        "Port.txt": "#REDIRECT [[Harbour]]",
         "Salt & Pepper.txt": "'''Salt & Pepper''' is a [[lighthouse]] café. It opened in 1911.",
         "Harbour.txt": "The harbour has a lighthouse. "
         + "Boats come and go. " * 400
-        + "It was dredged in 1923.",
+        + "It was dredged in 1923.\n{|\n! Year !! Depth\n|-\n| 1923 || 9 m\n|}",
     }
     for name, text in pages.items():
         (folder / name).write_text(text)

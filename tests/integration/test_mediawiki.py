@@ -1,9 +1,10 @@
 import json
 
 import pytest
+import requests
 
 from fakes import call, results, started
-from tool_env.tools import ToolUnavailableError, wikipedia_search
+from tool_env.tools import ToolUnavailableError, wikipedia_page, wikipedia_search
 
 
 def test_search(mediawiki):
@@ -16,6 +17,7 @@ def test_search(mediawiki):
     assert by_title.keys() == {"Salt & Pepper", "Harbour"}
     assert by_title["Salt & Pepper"]["link"].endswith("Salt_%26_Pepper")
     assert all("lighthouse" in one["snippet"] and "<" not in one["snippet"] for one in found)
+    assert "It opened in 1911" in requests.get(by_title["Salt & Pepper"]["link"], timeout=60).text
     assert nothing == odd == []
 
 
@@ -25,3 +27,18 @@ def test_wrong_address_is_unavailable(mediawiki):
     )
     with pytest.raises(ToolUnavailableError):
         search("lighthouse")
+
+
+def test_read_page(mediawiki):
+    env = started(tools=[wikipedia_page(api=mediawiki, contact="me@example.org")])
+    calls = [
+        {"title": "Salt & Pepper"},
+        {"title": "Port", "part": 3},
+        {"title": "Absent"},
+        {"title": "a|b"},
+    ]
+    short, last, *missing = results(env, "".join(call("read_page", **one) for one in calls))
+    assert short == "Part 1 of 1:\nSalt & Pepper is a lighthouse café. It opened in 1911."
+    assert last.startswith("Part 3 of 3:\n")
+    assert last.endswith("It was dredged in 1923.\nYear; Depth\n1923; 9 m")
+    assert all(one.startswith("Error: there is no page") for one in missing)

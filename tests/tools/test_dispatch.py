@@ -289,3 +289,25 @@ def test_cache_forgets_the_least_recently_used():
     for key in "abacab":
         get(key)
     assert made == list("abcb")
+
+
+def test_disk_cache_outlasts_the_tool_but_not_an_edit_to_it(tmp_path):
+    made = []
+
+    async def first(n: int) -> int:
+        made.append(n)
+        return n
+
+    def edited(n: int) -> int:
+        return -n
+
+    tools = [tool(function, name="f", cache=tmp_path / "db") for function in (first, first, edited)]
+    assert [results(started(tools=[one]), call("f", n=1)) for one in tools] == [
+        ["1"],
+        ["1"],
+        ["-1"],
+    ]
+    assert made == [1]
+    (tmp_path / "notes.txt").write_text("Not a database, and not to be overwritten.")
+    with pytest.raises(InputError, match="not a database"):
+        tool(edited, cache=tmp_path / "notes.txt")

@@ -1,11 +1,23 @@
 """The live search against a scripted server, for faults. tests/integration has a real MediaWiki."""
 
+import itertools
+import multiprocessing
 import time
 import urllib.parse
 
 import pytest
 
-from fakes import call, http_server, json_lines, results, shared, started
+from fakes import (
+    ScriptedEngine,
+    call,
+    collect,
+    http_server,
+    json_lines,
+    make_env,
+    results,
+    shared,
+    started,
+)
 from tool_env.tools import ToolUnavailableError, wikipedia_search
 from tool_env.tools.wikipedia import live
 
@@ -20,11 +32,12 @@ SEARCH = call("internet_search", query="a&b=c")
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
     monkeypatch.setattr(live, "PAUSES", (0.0, 0.0))
-    monkeypatch.setattr(live, "REQUESTS_A_MINUTE", 60_000)
 
 
-def search_at(url):
-    return wikipedia_search(api=f"{url}/w/api.php", contact="me@example.org")
+def search_at(url, rate=60_000, **options):
+    return wikipedia_search(
+        api=f"{url}/w/api.php", contact="me@example.org", requests_per_minute=rate, **options
+    )
 
 
 def test_request_and_result():
@@ -56,8 +69,7 @@ def test_r8_error_is_retried_then_unavailable_and_never_cached(fault):
         assert "Bell" in results(started(tools=[search]), SEARCH)[0]
 
 
-def test_r9_waiting_for_the_rate_limit_or_a_retry_is_not_a_timeout(monkeypatch):
-    monkeypatch.setattr(live, "REQUESTS_A_MINUTE", 600)
+def test_r9_waiting_for_the_rate_limit_or_a_retry_is_not_a_timeout():
     arrivals = []
 
     def answer(*_):
@@ -65,7 +77,7 @@ def test_r9_waiting_for_the_rate_limit_or_a_retry_is_not_a_timeout(monkeypatch):
         return (429, "", {"Retry-After": 1}) if len(arrivals) == 1 else FOUND
 
     with http_server(answer) as url:
-        env = started(tools=[search_at(url)], tool_timeout=0.5)
+        env = started(tools=[search_at(url, 600)], tool_timeout=0.5)
         found = results(env, "".join(call("internet_search", query=str(n)) for n in range(8)))
     assert all("Bell" in one for one in found)
     assert arrivals[1] - arrivals[0] >= 1
@@ -92,3 +104,51 @@ def test_recorded_replies_of_wikipedia_are_read():
             one["title"] for one in row["body"]["query"]["search"][:5]
         ]
         assert not any("<span" in one["snippet"] or "&quot;" in one["snippet"] for one in found)
+
+
+def test_r9_all_of_512_queued_episodes_get_their_results(smol):
+    numbers = itertools.count()
+    engine = ScriptedEngine(
+        smol, [lambda _: call("internet_search", query=str(next(numbers))), "3"]
+    )
+    engine.concurrency = 512
+    with http_server(lambda *_: FOUND) as url:
+        env = make_env(tools=[search_at(url, 12_000)], tool_timeout=1)
+        (group,) = collect(env, engine, group_size=512)
+    assert max(one.turns[0].tool_seconds for one in group.trajectories) > 1
+    assert all("Bell" in one.messages[2]["content"] for one in group.trajectories)
+
+
+def test_processes_share_one_rate_limit():
+    arrivals = []
+    with http_server(lambda *_: arrivals.append(time.monotonic()) or FOUND) as url:
+        search = search_at(url, 600)
+        workers = [
+            multiprocessing.get_context("fork").Process(target=search, args=("a",))
+            for _ in range(5)
+        ]
+        for step in ("start", "join"):
+            for worker in workers:
+                getattr(worker, step)()
+    assert len(arrivals) == 5
+    assert arrivals[-1] - arrivals[0] >= 0.3
+
+
+def test_links_follow_the_wikis_own_article_path():
+    general = {"articlepath": "/de/index.php?title=$1"}
+    with http_server(
+        lambda *_: (200, {"query": {"general": general, "search": [{"title": "Köln"}]}})
+    ) as url:
+        assert search_at(url)("Dom")[0]["link"] == f"{url}/de/index.php?title=K%C3%B6ln"
+
+
+def test_later_run_reads_the_disk_cache_but_another_wiki_does_not(tmp_path):
+    asked, cache = [], tmp_path / "cache.db"
+    answer = lambda *_: asked.append(1) or FOUND  # noqa: E731
+    with http_server(answer) as url, http_server(answer) as other:
+        found = [
+            results(started(tools=[search_at(one, cache=cache)]), SEARCH)
+            for one in (url, url, other)
+        ]
+    assert found[0] == found[1] != found[2]
+    assert len(asked) == 2

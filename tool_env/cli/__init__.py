@@ -1,5 +1,6 @@
 """The `tool-env` command. Each subcommand imports what it needs when it runs."""
 
+import io
 import os
 import sys
 
@@ -23,6 +24,8 @@ for command in (init.init, check.check, rollout.rollout, index.index):
 def main() -> None:
     # Otherwise transformers advises installing torch, which a rollout against a server never uses.
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except (InputError, OSError) as error:

@@ -56,6 +56,9 @@ class Wikipedia(Section, frozen=True):
     index: str | None = None
     api: str | None = None
     contact: str | None = None
+    requests_per_minute: Annotated[float, Field(gt=0)] = 200
+    read_page: bool = False
+    cache: bool | str = True
 
 
 class Tools(Section, frozen=True):

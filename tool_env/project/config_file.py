@@ -44,7 +44,7 @@ def read_config(path: Path, overrides: Iterable[str] = ()) -> ConfigFile:
     if len(text) > _MAX_CHARACTERS:
         raise InputError(f"{path}: a config holds at most {_MAX_CHARACTERS:,} characters")
     places: dict[str, str] = {}
-    data = _parse(text, "", f"{path}:{{line}}", places) or {}
+    data = _parse(text, "", f"{path}:{{line}}", places)
     if not isinstance(data, dict):
         raise InputError(f"{path}:1: a config is made of `key: value` lines")
     for override in overrides:

@@ -15,7 +15,7 @@ from tool_env.project.config_file import ConfigFile, read_config
 from tool_env.project.splits import Split, SplitName, read_splits
 from tool_env.rewards import BUILTIN, Reward, judge, reward
 from tool_env.tasks import Task
-from tool_env.tools import Tool, wikipedia_search
+from tool_env.tools import Tool, wikipedia_page, wikipedia_search
 
 STARTER = Path(__file__).with_name("starter")
 
@@ -104,10 +104,15 @@ def _config_path(path: Path) -> Path:
 def _builtin_tools(file: ConfigFile) -> dict[str, Tool]:
     if (wikipedia := file.config.tools.wikipedia) is None:
         return {}
-    index = file.beside(wikipedia.index) if wikipedia.index else None
+    settings = wikipedia.model_dump(exclude={"read_page"})
+    settings |= {
+        key: file.beside(path)
+        for key in ("index", "cache")
+        if isinstance(path := settings[key], str)
+    }
+    makers = [wikipedia_search, wikipedia_page] if wikipedia.read_page else [wikipedia_search]
     with located(file.where("tools.wikipedia")):
-        search = wikipedia_search(index=index, api=wikipedia.api, contact=wikipedia.contact)
-    return {search.name: search}
+        return by_name(Tool, [make(**settings) for make in makers])
 
 
 def _judges(file: ConfigFile) -> dict[str, Reward]:

@@ -1,63 +1,88 @@
-"""Search through a MediaWiki's API, at a rate that Wikimedia allows."""
+"""Search and read through a MediaWiki's API, at a rate that Wikimedia allows."""
 
-import contextlib
-import threading
-import time
+import functools
+import os
 import urllib.parse
-from collections.abc import Iterator
 from importlib.metadata import version
 from typing import Any
 
 import requests
-from bs4 import BeautifulSoup
 
-from tool_env.errors import InputError, ToolUnavailableError
+from tool_env.errors import InputError, ToolUnavailableError, public_url
 from tool_env.retry import retry_after
+from tool_env.tools.signature import ArgumentError
+from tool_env.tools.wikipedia.gate import MAX_PAUSE, Gate
+from tool_env.tools.wikipedia.html import html_text, inline_text
 from tool_env.tools.wikipedia.results import RESULTS, SNIPPET_CHARACTERS, Result, slug
 
-REQUESTS_A_MINUTE = 200
 PAUSES = (1.0, 2.0, 4.0, 8.0)  # seconds before each retry, unless the server names a time
-MAX_PAUSE = 600.0
+
+_NO_PAGE = {"missingtitle", "invalidtitle", "pagecannotexist"}
+# CirrusSearch's refusals of a query's own syntax. Trying again would not help; rewording would.
+_BAD_QUERY = (
+    "cirrussearch-regex-syntax",
+    "cirrussearch-parse-error",
+    "cirrussearch-query-too-long",
+)
 
 
 class LiveWiki:
-    def __init__(self, api: str, contact: str | None) -> None:
-        address = urllib.parse.urlsplit(api)
+    def __init__(self, api: str, contact: str | None, requests_per_minute: float) -> None:
+        self.identity = public_url(api)
+        address = urllib.parse.urlsplit(self.identity)
         if address.scheme not in ("http", "https") or not address.hostname:
-            raise InputError(f"`api` is like https://en.wikipedia.org/w/api.php, not {api!r}")
-        if not contact or not contact.isascii() or not contact.isprintable():
+            raise InputError(
+                f"`api` is like https://en.wikipedia.org/w/api.php, not {self.identity!r}"
+            )
+        if not contact or not contact.strip() or not contact.isascii() or not contact.isprintable():
             raise InputError("the live API needs `contact`: your e-mail or web address, in ASCII")
-        self._api = api
-        self._host = address.netloc.rpartition("@")[2]
-        self._pages = f"{address.scheme}://{self._host}/wiki/"
+        if not requests_per_minute > 0:
+            raise InputError("`requests_per_minute` must be above 0")
+        # A wiki's bare address stands for its API, where Wikimedia keeps it.
+        self._api = api if address.path.strip("/") else f"{api.rstrip('/')}/w/api.php"
+        self._gate = Gate(address.netloc, requests_per_minute)
+        self._article_path: str | None = None
         self._headers = {"User-Agent": f"tool-env/{version('tool-env')} ({contact.strip()})"}
 
     def search(self, query: str, timeout: float | None) -> list[Result]:
         parameters = {"list": "search", "srsearch": query, "srlimit": RESULTS, "srwhat": "text"}
+        if self._article_path is None:  # the first search also asks where the pages are
+            parameters["meta"] = "siteinfo"
+        found = self._ask("query", parameters, timeout)
+        if self._article_path is None:
+            self._article_path = found.get("general", {}).get("articlepath", "/wiki/$1")
+        address = urllib.parse.urljoin(self.identity, self._article_path)
         return [
             Result(
                 title=hit["title"],
-                link=self._pages + slug(hit["title"]),
-                snippet=_plain(hit.get("snippet", ""))[:SNIPPET_CHARACTERS],
+                link=address.replace("$1", slug(hit["title"])),
+                snippet=inline_text(hit.get("snippet", ""))[:SNIPPET_CHARACTERS],
             )
-            for hit in self._query(parameters, timeout)["search"][:RESULTS]
+            for hit in found["search"][:RESULTS]
         ]
 
-    def _query(self, parameters: dict[str, Any], timeout: float | None) -> Any:
-        """The API's `query` object. An error is tried again, and is never an empty result."""
-        parameters = {"action": "query", "format": "json", **parameters}
-        gate = _gate(self._host)
+    def read(self, title: str, timeout: float | None) -> str | None:
+        parameters = {"page": title, "prop": "text", "redirects": 1, "formatversion": 2}
+        page = self._ask("parse", parameters, timeout)
+        return None if page is None else html_text(page["text"])
+
+    def _ask(self, action: str, parameters: dict[str, Any], timeout: float | None) -> Any:
+        """The action's result, or None for a missing page. An error is never an empty result."""
+        parameters = {"action": action, "format": "json", **parameters}
         for pause in (*PAUSES, 0.0):
-            with gate.turn() as session:
+            with self._gate.turn():
                 try:
-                    reply = session.get(
+                    reply = _session(os.getpid(), self.identity).get(
                         self._api, params=parameters, headers=self._headers, timeout=timeout
                     )
                     pause = retry_after(reply.headers) or pause
                     reply.raise_for_status()
                     body = reply.json()
-                    if "query" in body:
-                        return body["query"]
+                    code = str(body.get("error", {}).get("code"))
+                    if action in body or code in _NO_PAGE:
+                        return body.get(action)
+                    if code.startswith(_BAD_QUERY):
+                        raise ArgumentError("the search cannot read this query. Use plain words.")
                     problem = f"the API answered {body.get('error', body)!s:.200}"
                 except requests.HTTPError:
                     problem = f"HTTP {reply.status_code}"
@@ -65,39 +90,14 @@ class LiveWiki:
                         break
                 except requests.RequestException as error:
                     problem = type(error).__name__
+                self._gate.hold(pause)
                 if pause > MAX_PAUSE:
                     problem += f", with a request to wait {pause:.0f} s"
                     break
-                gate.hold(pause)
-        raise ToolUnavailableError(f"the search at {self._host} is unavailable: {problem}")
+        raise ToolUnavailableError(f"{self.identity} is unavailable: {problem}")
 
 
-class _Gate:
-    """One request at a time to a host, evenly spaced, for every tool in the process."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._session = requests.Session()
-        self._opens = 0.0
-
-    @contextlib.contextmanager
-    def turn(self) -> Iterator[requests.Session]:
-        with self._lock:
-            time.sleep(max(0.0, self._opens - time.monotonic()))
-            self.hold(60 / REQUESTS_A_MINUTE)
-            yield self._session
-
-    def hold(self, seconds: float) -> None:
-        self._opens = max(self._opens, time.monotonic() + seconds)
-
-
-_GATES: dict[str, _Gate] = {}
-
-
-def _gate(host: str) -> _Gate:
-    return _GATES.get(host) or _GATES.setdefault(host, _Gate())
-
-
-def _plain(snippet: str) -> str:
-    # Without a tag, BeautifulSoup warns about a snippet that looks like an address.
-    return " ".join(BeautifulSoup(f"<p>{snippet}</p>", "html.parser").get_text().split())
+@functools.cache
+def _session(process: int, api: str) -> requests.Session:
+    """Connections are kept open, but never shared with a forked process."""
+    return requests.Session()

@@ -1,4 +1,4 @@
-"""What both back ends of the search give."""
+"""What both back ends give: offline and live."""
 
 import urllib.parse
 from typing import Protocol, TypedDict
@@ -15,7 +15,13 @@ class Result(TypedDict):
 
 
 class Wiki(Protocol):
+    identity: str
+    """Differs between wikis that can give different results."""
+
     def search(self, query: str, timeout: float | None) -> list[Result]: ...
+
+    def read(self, title: str, timeout: float | None) -> str | None:
+        """A page's plain text, or None if there is no such page."""
 
 
 def slug(title: str) -> str:
