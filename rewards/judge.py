@@ -1,12 +1,11 @@
 """`judge`: ask a model whether an answer is correct, incorrect or not attempted."""
 
 import functools
-import json
 import re
 from collections.abc import Mapping
 from typing import Any
 
-from tool_env.chat.endpoint import ChatEndpoint
+from tool_env.chat.endpoint import ChatEndpoint, quoted
 from tool_env.chat.messages import Message, last_reply
 from tool_env.chat.parser import prose
 from tool_env.errors import EndpointError
@@ -78,12 +77,6 @@ async def _grade(endpoint: ChatEndpoint, args: RewardArgs, messages: list[Messag
 
 
 def _case(question: str, references: list[str], answer: str) -> Message:
-    def quoted(text: str) -> str:
-        # Escaped, nothing in the text can be a control token of the judge's own chat format.
-        return re.sub(
-            r"[<>\[\]]", lambda m: f"\\u{ord(m[0]):04x}", json.dumps(text, ensure_ascii=False)
-        )
-
     fields = f'"question": {quoted(question)}, "references": [{", ".join(map(quoted, references))}]'
     return {"role": "user", "content": f'{{{fields}, "answer_to_grade": {quoted(answer)}}}'}
 

@@ -1,13 +1,13 @@
 """`@reward`: a function that scores a finished episode."""
 
 import functools
-import inspect
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self, overload
 
 from tool_env.chat import Message, Parser, ToolSchema, parse_calls
+from tool_env.chat.messages import fresh
 from tool_env.decorated import Decorated
 from tool_env.errors import InputError
 
@@ -18,8 +18,17 @@ class RewardArgs:
 
     metadata: dict[str, Any] = field(default_factory=dict)
     variables: dict[str, Any] = field(default_factory=dict)
+    state: Any = None
+    """The episode's object, where a tool is a class."""
     tools: Sequence[ToolSchema] = ()
     parser: Parser = parse_calls
+
+    def copy(self) -> "RewardArgs":
+        """A copy whose changes reach no other episode."""
+        tools = fresh(list(self.tools))
+        return RewardArgs(
+            fresh(self.metadata), fresh(self.variables), self.state, tools, self.parser
+        )
 
 
 class Score(float):
@@ -59,12 +68,8 @@ class Reward(Decorated):
     ) -> None:
         super().__init__(function, name)
         self.weight, self.precondition, self.builtin = weight, precondition, builtin
-        try:
-            inspect.signature(function).bind(None, None)
-        except TypeError:
-            raise InputError(
-                f"{self.source}: reward {self.name!r} must be a function of (args, messages)"
-            ) from None
+        self.is_inline = builtin is not None and not self.is_async
+        self.require_args_and_messages()
         if not isinstance(weight, int | float) or not math.isfinite(weight):
             raise InputError(f"{self.source}: a weight is a finite number, not {weight!r}")
 

@@ -2,11 +2,23 @@
 
 from tool_env.project.config import Sampling
 from tool_env.rollouts.collector import Collector
-from tool_env.rollouts.engines import Completion, Engine, Request, TransformersEngine, VLLMServer
+from tool_env.rollouts.engines import (
+    Capacity,
+    ChatAPI,
+    Completion,
+    Engine,
+    Request,
+    TransformersEngine,
+    VLLMEngine,
+    VLLMServer,
+)
 from tool_env.rollouts.run import Run, load_run
-from tool_env.rollouts.trajectory import Group, Trajectory
+from tool_env.rollouts.trajectory import Batch, Group, Trajectory
 
 __all__ = [
+    "Batch",
+    "Capacity",
+    "ChatAPI",
     "Collector",
     "Completion",
     "Engine",
@@ -16,6 +28,7 @@ __all__ = [
     "Sampling",
     "Trajectory",
     "TransformersEngine",
+    "VLLMEngine",
     "VLLMServer",
     "load_run",
 ]

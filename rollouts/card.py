@@ -7,7 +7,7 @@ import yaml
 from tool_env.rollouts.trajectory import Trajectory, Turn
 
 _TURN = [
-    {"name": field.name, "dtype": "int64" if field.type is int else "float64"}
+    {"name": field.name, "dtype": "float64" if field.type is float else "int64"}
     for field in dataclasses.fields(Turn)
 ]
 _TYPES = {

@@ -1,133 +1,152 @@
-"""The collector: many episodes in flight, each advancing on its own, handed back in groups."""
+"""The collector: scored groups from an environment and an engine, one by one or in batches."""
 
 import asyncio
 import contextlib
 import typing
+from collections import Counter
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import gymnasium as gym
 
 from tool_env import workers
 from tool_env.env import ToolUseEnv
-from tool_env.episode import Setup
-from tool_env.errors import InputError, located, unknown
+from tool_env.errors import InputError, JobStoppedError, unknown
 from tool_env.project import Project
 from tool_env.project.config import AdvantageEstimator, Sampling
 from tool_env.project.splits import SplitName
 from tool_env.rollouts.advantages import with_advantages
-from tool_env.rollouts.engines.engine import Engine
-from tool_env.rollouts.sampler import Sampler
-from tool_env.rollouts.trajectory import Group, Trajectory
+from tool_env.rollouts.engines import ChatAPI, Engine
+from tool_env.rollouts.engines.engine import Switchable
+from tool_env.rollouts.feed import feed
+from tool_env.rollouts.fleet import Pace
+from tool_env.rollouts.runner import LocalRunner, Order, Runner
+from tool_env.rollouts.streak import FailureStreak
+from tool_env.rollouts.trajectory import Batch, Group, Trajectory
+
+T = TypeVar("T")
+Engines = Engine | ChatAPI | Sequence[Engine]
 
 
 class Collector:
     def __init__(
         self,
         env: gym.Env[Any, Any],
-        engine: Engine,
+        engine: Engines,
         *,
         group_size: int = 4,
+        batch_size: int = 32,
+        drop_uniform_groups: bool = False,
         sampling: Sampling | None = None,
         max_context_window: int | None = None,
-        concurrency: int | None = None,
         adv_estimator: AdvantageEstimator = "grpo",
         chat_template_kwargs: Mapping[str, Any] | None = None,
+        **pace: Any,
     ) -> None:
-        """Refuses, before any sampling, a model whose template cannot carry these tasks."""
-        self.env, self.engine = _bare(env), engine
-        self.group_size, self.adv_estimator = group_size, adv_estimator
-        self.concurrency = engine.concurrency if concurrency is None else concurrency
-        if min(group_size, self.concurrency) < 1:
-            raise InputError("group_size and concurrency must be at least 1")
+        """`engine` may be a list of servers. `pace` is any of the fields of `Pace`.
+
+        A model whose template cannot carry the tasks is refused here, before any sampling.
+        """
+        self.env = _bare(env)
+        self.engines = list(engine) if isinstance(engine, Sequence) else [engine]
+        self.group_size, self.batch_size = group_size, batch_size
+        self.drop_uniform_groups, self.adv_estimator = drop_uniform_groups, adv_estimator
+        if (
+            min(
+                group_size,
+                batch_size,
+                1 if pace.get("concurrency") is None else pace["concurrency"],
+            )
+            < 1
+        ):
+            raise InputError("group_size, batch_size and concurrency must be at least 1")
         if adv_estimator not in (known := typing.get_args(AdvantageEstimator)):
             raise InputError(unknown("adv_estimator", adv_estimator, known))
-        with located(engine.model):
-            self._sampler = Sampler(
-                engine, sampling or Sampling(), max_context_window, chat_template_kwargs
-            )
-            self._sampler.check(self.env.setups)
         self.positions: Sequence[int] = range(len(self.env.tasks))
         """The tasks to collect, unless a call names others."""
-        self._streams: list[AsyncGenerator[Group]] = []
+        self.runner: Runner = LocalRunner(
+            self.env.setups,
+            self.engines,
+            sampling or Sampling(),
+            Pace(**pace),
+            max_context_window,
+            chat_template_kwargs,
+        )
+        self._repeats = Counter[int]()
+        self._streams: list[AsyncGenerator[Any]] = []
+        self._feeds = 0
 
     @classmethod
-    def from_project(cls, project: Project, engine: Engine, split: SplitName = "train") -> Self:
+    def from_project(
+        cls, project: Project, engine: Engines, split: SplitName = "train", **changes: Any
+    ) -> Self:
         config, chosen = project.config, project.split(split)
-        collector = cls(
-            project.env(tasks=chosen.in_file),  # so that a group's number is its place in the file
-            engine,
-            group_size=config.data.group_size,
-            sampling=config.sampling,
-            max_context_window=config.rollout.max_context_window,
-            concurrency=config.rollout.concurrency,
-            adv_estimator=config.algorithm.adv_estimator,
-            chat_template_kwargs=config.chat_template_kwargs,
-        )
+        settings = {
+            **config.data.model_dump(include={"group_size", "batch_size"}),
+            **config.algorithm.model_dump(include={"adv_estimator", "drop_uniform_groups"}),
+            **config.rollout.model_dump(
+                include={"max_context_window", "concurrency", "server_wait", "request_timeout"}
+            ),
+            "sampling": config.sampling,
+            "chat_template_kwargs": config.chat_template_kwargs,
+        }
+        # With all of the file's tasks, a group's number is its place in the file.
+        collector = cls(project.env(tasks=chosen.in_file), engine, **settings | changes)
         collector.positions = chosen.positions
         return collector
 
-    def collect(self, tasks: Iterable[int] | None = None) -> Iterator[Group]:
-        """One group for each task, as they finish. `tasks` are positions; by default, all."""
-        stream = self.acollect(tasks)
-        self._streams.append(stream)
-        try:
-            while (group := workers.in_background(anext(stream, None))) is not None:
-                yield group
-        finally:
-            self._close_stream(stream)
+    def collect(
+        self, tasks: Iterable[int] | None = None, redo: Iterable[Sequence[Trajectory]] = ()
+    ) -> Iterator[Group]:
+        """One group for each task, as they finish. `tasks` are positions; by default, all.
 
-    async def acollect(self, tasks: Iterable[int] | None = None) -> AsyncGenerator[Group]:
+        After them, each group in `redo` has its unscored episodes sampled again.
+        """
+        return self._in_background(self.acollect(tasks, redo))
+
+    def batches(self, tasks: Iterable[int] | None = None) -> Iterator[Batch]:
+        """Batches of `batch_size` groups. Nothing is sampled between them: they are on-policy."""
+        return self._in_background(self.abatches(tasks))
+
+    def acollect(
+        self, tasks: Iterable[int] | None = None, redo: Iterable[Sequence[Trajectory]] = ()
+    ) -> AsyncGenerator[Group]:
         """`collect` for async code."""
-        finished: asyncio.Queue[Group | BaseException | None] = asyncio.Queue()
-        setups = map(self.env.setup, self.positions if tasks is None else tasks)
-        feeder = asyncio.create_task(self._feed(setups, finished))
-        try:
-            while (item := await finished.get()) is not None:
-                if isinstance(item, BaseException):
-                    raise item
-                finished.task_done()
-                yield item
-        finally:
-            feeder.cancel()
-            await asyncio.wait([feeder])
+        return self._groups(self._orders(tasks), redo)
 
-    async def _feed(
-        self, setups: Iterable[Setup], finished: asyncio.Queue[Group | BaseException | None]
-    ) -> None:
-        slots = asyncio.Semaphore(self.concurrency)
+    async def abatches(self, tasks: Iterable[int] | None = None) -> AsyncGenerator[Batch]:
+        """`batches` for async code."""
+        orders = self._orders(tasks)
+        while True:
+            # A group starts only to fill a gap. Starting spares would favour those that end first.
+            batch, gaps = Batch([], []), asyncio.Semaphore(self.batch_size)
+            async with contextlib.aclosing(self._groups(orders, (), gaps)) as groups:
+                async for group in groups:
+                    if self.drop_uniform_groups and not group.has_signal:
+                        batch.dropped.append(group)
+                        gaps.release()
+                    else:
+                        batch.groups.append(group)
+                    if len(batch.groups) == self.batch_size:
+                        break
+            if not batch.groups and not batch.dropped:
+                return
+            yield batch
 
-        async def finish(setup: Setup, episodes: list[asyncio.Task[Trajectory]]) -> None:
-            trajectories = [await episode for episode in episodes]
-            finished.put_nowait(
-                Group(setup.task, with_advantages(trajectories, self.adv_estimator))
-            )
-
-        try:
-            async with asyncio.TaskGroup() as running:
-                for setup in setups:
-                    await finished.join()  # a caller that stops reading stops new groups
-                    prompt, episodes = self._sampler.first_prompt(setup), []
-                    for sample in range(self.group_size):
-                        await slots.acquire()
-                        episode = running.create_task(self._sampler.sample(setup, prompt, sample))
-                        episode.add_done_callback(lambda _: slots.release())
-                        episodes.append(episode)
-                    running.create_task(finish(setup, episodes))
-            finished.put_nowait(None)
-        except BaseExceptionGroup as failures:
-            finished.put_nowait(failures.exceptions[0])
+    def use_model(self, model: str) -> None:
+        """Between batches, switch every engine to another model or LoRA adapter."""
+        if self._feeds:
+            raise InputError("the model can change between batches, and not while episodes run")
+        for engine in self.engines:
+            if not isinstance(engine, Switchable):
+                raise InputError(f"{type(engine).__name__} cannot change its model")
+            engine.use_model(model)
 
     def close(self) -> None:
-        """Stop the episodes in flight, and close the engine's connections."""
+        """Stop the episodes in flight, and close the engines' connections."""
         for stream in list(self._streams):
             self._close_stream(stream)
-        workers.in_background(self.engine.close())
-
-    def _close_stream(self, stream: AsyncGenerator[Group]) -> None:
-        with contextlib.suppress(ValueError):
-            self._streams.remove(stream)
-            workers.in_background(stream.aclose())
+        workers.in_background(self.__aexit__())
 
     def __enter__(self) -> Self:
         return self
@@ -139,7 +158,58 @@ class Collector:
         return self
 
     async def __aexit__(self, *error: object) -> None:
-        await self.engine.close()
+        for engine in self.engines:
+            await engine.close()
+
+    def _orders(self, tasks: Iterable[int] | None) -> Iterator[Order]:
+        for task in self.positions if tasks is None else tasks:
+            position = self.env.setup(task).position
+            self._repeats[position] += 1
+            yield Order(position, range(self.group_size), self._repeats[position] - 1)
+
+    async def _groups(
+        self,
+        orders: Iterator[Order],
+        redo: Iterable[Sequence[Trajectory]],
+        quota: asyncio.Semaphore | None = None,
+    ) -> AsyncGenerator[Group]:
+        kept: dict[int, list[Trajectory]] = {}
+
+        def with_redone() -> Iterator[Order]:
+            yield from orders
+            for group in redo:
+                kept[group[0].group] = [one for one in group if one.reward is not None]
+                yield Order(group[0].group, [one.sample for one in group if one.reward is None])
+
+        streak = FailureStreak()
+        self._feeds += 1
+        try:
+            async with contextlib.aclosing(feed(self.runner, with_redone(), quota)) as finished:
+                async for sampled in finished:
+                    position = sampled[0].group
+                    whole = sorted(kept.pop(position, []) + sampled, key=lambda one: one.sample)
+                    yield Group(
+                        self.env.tasks[position], with_advantages(whole, self.adv_estimator)
+                    )
+                    if (cause := streak.add(sampled)) is not None:
+                        raise JobStoppedError(cause)
+        finally:
+            self._feeds -= 1
+
+    def _in_background(self, stream: AsyncGenerator[T]) -> Iterator[T]:
+        self._streams.append(stream)
+        try:
+            while (item := workers.in_background(anext(stream, None))) is not None:
+                yield item
+        finally:
+            self._close_stream(stream)
+
+    def _close_stream(self, stream: AsyncGenerator[Any]) -> None:
+        if stream in self._streams:
+            self._streams.remove(stream)
+            # If an interrupt left it winding down, it cannot be closed a second time.
+            if not stream.ag_running:  # type: ignore[attr-defined]
+                workers.in_background(stream.aclose())
 
 
 def _bare(env: gym.Env[Any, Any]) -> ToolUseEnv:

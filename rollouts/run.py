@@ -1,96 +1,103 @@
-"""A run folder: run.json, trajectories.jsonl and a dataset card."""
+"""Read a run folder: run.json, trajectories.jsonl and a dataset card."""
 
-import datetime
 import json
 import os
-from collections.abc import Iterator, Sequence
-from importlib import metadata
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import msgspec
 
 from tool_env.errors import InputError
-from tool_env.rollouts.card import dataset_card
 from tool_env.rollouts.trajectory import Trajectory
 
 FORMAT_VERSION = 1
 RECORD, TRAJECTORIES = "run.json", "trajectories.jsonl"
 
-_ENCODER = msgspec.json.Encoder()
-_DECODER = msgspec.json.Decoder(Trajectory)
+
+class Line(msgspec.Struct, gc=False):
+    """The little of a trajectory that shows whether its group is whole and scored."""
+
+    group: int
+    sample: int
+    reward: float | None
 
 
-def check_unused(folder: Path) -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder}: this already exists. Give another --out.")
+@dataclass(frozen=True, slots=True)
+class Span:
+    """A whole group, and where it lies in its file."""
+
+    start: int
+    end: int
+    episodes: list[Any]
 
 
-class RunWriter:
-    """Starts a run folder, and appends one whole group at a time."""
+def spans(path: Path, group_size: int, kind: type = Line, start: int = 0) -> Iterator[Span]:
+    """Each whole group from byte `start` on, with its lines read as `kind`.
 
-    def __init__(self, folder: Path, config: dict[str, Any], engine: dict[str, Any]) -> None:
-        check_unused(folder)
-        record = {
-            "format_version": FORMAT_VERSION,
-            "created": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-            "config": config,
-            "engine": engine,
-            "versions": {
-                name: metadata.version(name) for name in ("tool-env", "transformers", "tokenizers")
-            },
-        }
-        folder.mkdir(parents=True, exist_ok=True)
-        self._file = (folder / TRAJECTORIES).open("xb")
-        (folder / RECORD).write_text(json.dumps(record, indent=2) + "\n")
-        (folder / "README.md").write_text(dataset_card(TRAJECTORIES))
+    A torn last group is left out: a job is writing it, or was killed as it did.
+    """
+    decoder: msgspec.json.Decoder[Any] = msgspec.json.Decoder(kind)
+    position = start
+    episodes: list[Any] = []
+    with path.open("rb", buffering=1 << 20) as file:
+        file.seek(start)
+        for data in file:
+            if not data.endswith(b"\n"):
+                return
+            try:
+                episode = decoder.decode(data)
+                if (
+                    episode.sample != len(episodes)
+                    or episode.group != (episodes or [episode])[0].group
+                ):
+                    raise ValueError("this episode is out of place in its group")
+            except ValueError as error:
+                # A power cut can leave zeros where the last writes were.
+                if b"\0" in data and sum(1 for _ in file) < group_size:
+                    return
+                raise InputError(f"{path}:{_line_at(path, position)}: {error}") from None
+            position += len(data)
+            episodes.append(episode)
+            if len(episodes) == group_size:
+                yield Span(start, position, episodes)
+                start, episodes = position, []
 
-    def append(self, group: Sequence[Trajectory]) -> None:
-        self._file.write(_ENCODER.encode_lines(group))
-        self._file.flush()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self._file.close()
+def _line_at(path: Path, position: int) -> int:
+    with path.open("rb") as file:
+        return next(
+            line for line, data in enumerate(file, 1) if (position := position - len(data)) < 0
+        )
 
 
 class Run:
     """A run folder. Trajectories are read as they are needed, and only from whole groups."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder, self.path = folder, folder / TRAJECTORIES
         try:
             self.record: dict[str, Any] = json.loads((folder / RECORD).read_bytes())
-            version = self.record["format_version"]
+            if (version := self.record["format_version"]) == FORMAT_VERSION:
+                self.group_size: int = self.record["config"]["data"]["group_size"]
+                return
         except (OSError, ValueError, KeyError, TypeError):
             raise InputError(
                 f"{folder}: this is not a run folder: it has no readable {RECORD}"
             ) from None
-        if version != FORMAT_VERSION:
-            raise InputError(
-                f"{folder}: the run has format {version}, from a newer tool-env. Upgrade."
-            )
+        raise InputError(f"{folder}: the run has format {version}, from a newer tool-env. Upgrade.")
 
     def __iter__(self) -> Iterator[Trajectory]:
         for group in self.groups():
             yield from group
 
     def groups(self) -> Iterator[list[Trajectory]]:
-        path, size = self.folder / TRAJECTORIES, self.record["config"]["data"]["group_size"]
-        group: list[Trajectory] = []
-        with path.open("rb") as file:
-            for line, data in enumerate(file, 1):
-                if not data.endswith(b"\n"):  # the job is writing it, or was killed as it did
-                    return
-                try:
-                    group.append(_DECODER.decode(data))
-                except msgspec.DecodeError as error:
-                    raise InputError(f"{path}:{line}: {error}") from None
-                if len(group) == size:
-                    yield group
-                    group = []
+        return (span.episodes for span in spans(self.path, self.group_size, Trajectory))
+
+    def group_at(self, start: int) -> list[Trajectory]:
+        """The group that starts at this byte of the file."""
+        return next(spans(self.path, self.group_size, Trajectory, start)).episodes
 
 
 def load_run(path: str | os.PathLike[str]) -> Run:

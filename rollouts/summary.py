@@ -4,7 +4,22 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from tool_env.rollouts.trajectory import Trajectory
+import msgspec
+
+from tool_env.rollouts.run import Run, spans
+from tool_env.rollouts.trajectory import Trajectory, Turn
+
+
+class Outcome(msgspec.Struct, gc=False):
+    """A trajectory without its messages and tokens, which are most of the work of reading it."""
+
+    group: int
+    sample: int
+    reward: float | None
+    advantage: float | None
+    stop_reason: str
+    error: str | None
+    turns: list[Turn]
 
 
 @dataclass
@@ -19,7 +34,7 @@ class Summary:
     stop_reasons: Counter[str] = field(default_factory=Counter)
     errors: Counter[str] = field(default_factory=Counter)
 
-    def add(self, group: Sequence[Trajectory]) -> None:
+    def add(self, group: Sequence[Trajectory | Outcome]) -> None:
         self.groups += 1
         self.groups_with_signal += any(trajectory.advantage for trajectory in group)
         for trajectory in group:
@@ -41,3 +56,10 @@ class Summary:
     def mean_reward(self) -> float | None:
         scored = self.episodes - self.unscored
         return self.reward_sum / scored if scored else None
+
+
+def summarise(run: Run) -> Summary:
+    summary = Summary()
+    for span in spans(run.path, run.group_size, Outcome):
+        summary.add(span.episodes)
+    return summary

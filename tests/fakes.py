@@ -4,17 +4,21 @@ import asyncio
 import contextlib
 import functools
 import json
+import statistics
 import subprocess
 import sys
 import threading
+import time
+from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import pydantic
 import pytest
 
 from tool_env import Task, ToolUseEnv, reward, tool
 from tool_env.chat.vocabulary import load_tokenizer
-from tool_env.rollouts import Collector, Completion
+from tool_env.rollouts import Capacity, Collector, Completion
 
 ROOT = Path(__file__).parents[1]
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -92,7 +96,7 @@ class ScriptedEngine:
     """
 
     model = "scripted"
-    concurrency = 64
+    capacity = Capacity(64)
 
     def __init__(self, tokenizer, script, context_window=8192):
         self.tokenizer, self.script, self.context_window = tokenizer, script, context_window
@@ -211,3 +215,45 @@ def chat_reply(content, finish_reason="stop", **fields):
     """What an OpenAI-compatible endpoint answers."""
     message = {"role": "assistant", "content": content, **fields}
     return 200, {"choices": [{"message": message, "finish_reason": finish_reason}]}
+
+
+def assert_valid_for_openai(body):
+    """Check a request against the openai package's own types, allowing no other field."""
+    from openai.types.chat.completion_create_params import CompletionCreateParamsNonStreaming
+
+    def plain(value):  # lists are checked only as they are read
+        if isinstance(value, dict):
+            return {key: plain(item) for key, item in value.items()}
+        return [plain(item) for item in value] if isinstance(value, list | Iterator) else value
+
+    adapter = pydantic.TypeAdapter(CompletionCreateParamsNonStreaming)
+    assert plain(adapter.validate_python(body)) == body
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def assert_whole(file, groups, group_size):
+    """Every episode is in the file once, scored, with its group's advantage. Returns the lines."""
+    lines = json_lines(file)
+    assert sorted((one["group"], one["sample"]) for one in lines) == [
+        (g, s) for g in range(groups) for s in range(group_size)
+    ]
+    for start in range(0, len(lines), group_size):
+        group = lines[start : start + group_size]
+        rewards = [one["reward"] for one in group]
+        assert len({one["group"] for one in group}) == 1
+        assert None not in rewards
+        mean, deviation = statistics.fmean(rewards), statistics.stdev(rewards)
+        assert [one["advantage"] for one in group] == pytest.approx(
+            [(r - mean) / (deviation + 1e-6) for r in rewards], abs=1e-6
+        )
+        assert all(
+            len(one["completion_ids"]) == len(one["loss_mask"]) == len(one["logprobs"]) > 0
+            for one in group
+        )
+    return lines

@@ -51,6 +51,6 @@ def vllm_server(model, port, log, *options):
 
 def _answers(url):
     try:
-        return requests.get(url, timeout=5).ok
+        return requests.get(url, timeout=5).status_code < 500
     except requests.RequestException:
         return False

@@ -8,6 +8,7 @@ from tool_env.project import load_project
 from tool_env.rewards import RewardArgs, Score, reward
 from tool_env.tasks import Task, load_tasks
 from tool_env.tools import tool
+from tool_env.users import persona
 
 __all__ = [
     "InputError",
@@ -17,6 +18,7 @@ __all__ = [
     "ToolUseEnv",
     "load_project",
     "load_tasks",
+    "persona",
     "reward",
     "tool",
 ]

@@ -1,4 +1,4 @@
-"""What `@tool` and `@reward` objects share: they stand in for a function and can be copied."""
+"""What tools, rewards and simulated users share: they stand in for a function."""
 
 import importlib
 import inspect
@@ -8,14 +8,19 @@ from typing import Any, Self
 
 import cloudpickle
 
+from tool_env.errors import InputError
+
 
 class Decorated:
     """A named function with settings. Calling it calls the function."""
 
+    is_inline = False
+    """Whether it is so quick and harmless that it needs no thread, timeout or copied arguments."""
+
     def __init__(self, function: Callable[..., Any], name: str | None) -> None:
         self.function = function
         self.name: str = name or getattr(function, "__name__", type(function).__name__)
-        self.is_async = inspect.iscoroutinefunction(function)
+        self.is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
         self.__doc__ = function.__doc__
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -30,6 +35,17 @@ class Decorated:
         code = getattr(inspect.unwrap(self.function), "__code__", None)
         return f"{code.co_filename}:{code.co_firstlineno}" if code else self.name
 
+    @property
+    def label(self) -> str:
+        noun = f"{type(self).__name__.lower()} {self.name!r}"
+        return noun if self.source == self.name else f"{self.source}: {noun}"
+
+    def require_args_and_messages(self) -> None:
+        try:
+            inspect.signature(self.function).bind(None, None)
+        except TypeError:
+            raise InputError(f"{self.label} must be a function of (args, messages)") from None
+
     def settings(self) -> dict[str, Any]:
         """The keyword arguments that make this object again from its function."""
         raise NotImplementedError
@@ -43,13 +59,16 @@ class Decorated:
         module, name = self.function.__module__, getattr(self.function, "__name__", "")
         if module != "__main__" and getattr(sys.modules.get(module), name, None) is self:
             return _imported, (module, name)
-        return _rebuilt, (type(self), cloudpickle.dumps((self.function, self.settings())))
+        # Only cloudpickle can write it by value. Where that is already the pickler, it is left to
+        # it, so that functions which share a global still do.
+        if "cloudpickle" not in sys._getframe(1).f_globals.get("__name__", ""):
+            return cloudpickle.loads, (cloudpickle.dumps(self),)
+        return object.__new__, (type(self),), (self.settings(), self.function)
+
+    def __setstate__(self, state: tuple[dict[str, Any], Callable[..., Any]]) -> None:
+        settings, function = state
+        type(self).__init__(self, function, **settings)
 
 
 def _imported(module: str, name: str) -> Any:
     return getattr(importlib.import_module(module), name)
-
-
-def _rebuilt(kind: Callable[..., Decorated], pickled: bytes) -> Decorated:
-    function, settings = cloudpickle.loads(pickled)
-    return kind(function, **settings)

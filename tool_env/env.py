@@ -2,28 +2,25 @@
 
 import numbers
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 import gymnasium as gym
-import pydantic
 from gymnasium.envs.registration import EnvSpec
 
 from tool_env.chat.messages import fresh
 from tool_env.chat.parser import Parser, parse_calls
-from tool_env.decorated import Decorated
-from tool_env.episode import Episode, Limits, Setup, set_up
+from tool_env.episode import Episode
 from tool_env.errors import InputError, unknown
 from tool_env.render import render_ending, render_messages
 from tool_env.rewards import Reward
 from tool_env.rewards.total import Total
+from tool_env.setups import Rules, Setup, by_name, checked_limits, set_up, tools_by_name
 from tool_env.spaces import ConversationSpace, Observation, ReplySpace
 from tool_env.tasks import Task
-from tool_env.tools import Tool
+from tool_env.users import User
 from tool_env.workers import BLOCKING, run_blocking
 
 ENV_ID = "tool_env/ToolUse-v0"
-
-D = TypeVar("D", bound=Decorated)
 
 
 class ToolUseEnv(gym.Env[Observation, Any]):
@@ -44,32 +41,38 @@ class ToolUseEnv(gym.Env[Observation, Any]):
     def __init__(
         self,
         tasks: Iterable[Task],
-        tools: Iterable[Callable[..., Any]] = (),
+        tools: Iterable[Any] = (),
         rewards: Iterable[Callable[..., Any]] = (),
         *,
+        user: Callable[..., Any] | None = None,
         parser: Parser = parse_calls,
         render_mode: str | None = None,
         **limits: Any,
     ) -> None:
-        self.tasks = list(tasks)
+        self.tasks, tools, rewards = list(tasks), list(tools), list(rewards)
         if not self.tasks or not all(isinstance(task, Task) for task in self.tasks):
             raise InputError("`tasks` must be one or more Task objects; load_tasks() makes them")
         if render_mode not in (None, *self.metadata["render_modes"]):
             raise InputError(unknown("render_mode", render_mode, self.metadata["render_modes"]))
-        self.tools = by_name(Tool, tools)
-        self.rewards = by_name(Reward, rewards)
-        self.limits = _limits(limits)
-        self.parser = parser
-        self.setups = [
-            set_up(task, position, self.tools, self.rewards, self.limits, parser)
-            for position, task in enumerate(self.tasks)
-        ]
+        self.rules = Rules(
+            tools=tools_by_name(tools),
+            rewards=by_name(Reward, rewards),
+            limits=checked_limits(limits),
+            parser=parser,
+            user=user if user is None or isinstance(user, User) else User(user),
+        )
+        self.setups = [set_up(task, place, self.rules) for place, task in enumerate(self.tasks)]
         self.render_mode = render_mode
         self.observation_space = ConversationSpace()
         self.action_space = ReplySpace()
         # With a spec, Gymnasium can make copies of an environment that `gym.make` did not make.
-        given = {"tools": [*self.tools.values()], "rewards": [*self.rewards.values()]}
-        given |= {"tasks": self.tasks, "parser": parser, "render_mode": render_mode, **limits}
+        given: dict[str, Any] = {
+            "tasks": self.tasks,
+            "tools": tools,
+            "rewards": rewards,
+            "user": user,
+        }
+        given |= {"parser": parser, "render_mode": render_mode, **limits}
         self.spec = EnvSpec(ENV_ID, "tool_env.env:ToolUseEnv", kwargs=given)
         self._episode: Episode | None = None
         self._total: Total | None = None
@@ -84,8 +87,14 @@ class ToolUseEnv(gym.Env[Observation, Any]):
         if (position := (options or {}).get("task")) is None:
             position = self.np_random.integers(len(self.tasks))
         setup = self.setup(position)
+        self.close()
         self._episode = episode = Episode(setup, BLOCKING)
         self._total = None
+        try:
+            run_blocking(episode.open())
+        except BaseException:
+            self.close()
+            raise
         self._show(since=0)
         return _observe(episode), {"task": setup.position, "task_id": setup.task_id}
 
@@ -103,6 +112,9 @@ class ToolUseEnv(gym.Env[Observation, Any]):
             if len(episode.messages) > before:  # an action that was refused can be given again
                 episode.stop_reason = "error"
             raise
+        finally:
+            if episode.stop_reason is not None:
+                self.close()
         self._show(since=before)
         total = self._total or Total(0.0, {}, {})
         info = {
@@ -119,6 +131,12 @@ class ToolUseEnv(gym.Env[Observation, Any]):
         if self._episode is None:
             raise gym.error.ResetNeeded("there is no episode to render: call reset() first")
         return None if self.render_mode == "human" else self._text(since=0)
+
+    def close(self) -> None:
+        """End the episode, if one is running, and close its state."""
+        if self._episode is not None:
+            self._episode.stop_reason = self._episode.stop_reason or "error"
+            run_blocking(self._episode.close())
 
     def setup(self, position: object) -> Setup:
         """The task at this position, with its tools and rewards."""
@@ -144,28 +162,3 @@ def _observe(episode: Episode) -> Observation:
     if episode.setup.schemas:
         observation["tools"] = fresh(list(episode.setup.schemas))
     return observation
-
-
-def by_name(kind: type[D], given: Iterable[Any]) -> dict[str, D]:
-    """Tools or rewards by name. A plain function is taken as if it had the decorator."""
-    noun = kind.__name__.lower()
-    named: dict[str, D] = {}
-    for item in given:
-        if not isinstance(item, kind):
-            if not callable(item) or isinstance(item, type | Decorated):
-                raise InputError(f"a {noun} is a function with @{noun}, not {item!r:.80}")
-            item = kind(item, name=None)
-        if named.setdefault(item.name, item) is not item:
-            first = named[item.name].source
-            raise InputError(f"{item.source}: another {noun} is named {item.name!r}, at {first}")
-    return named
-
-
-def _limits(given: dict[str, Any]) -> Limits:
-    for key in given.keys() - Limits.model_fields.keys():
-        raise InputError(unknown("argument", key, Limits.model_fields))
-    try:
-        return Limits(**given)
-    except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(f"{first['loc'][0]}={first['input']!r}: {first['msg']}") from None

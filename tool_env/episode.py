@@ -1,147 +1,77 @@
 """The rules of an episode. `ToolUseEnv` and the collector are shells around this file."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+import copy
+import functools
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, Literal
 
-import pydantic
-
-from tool_env.chat.messages import Message, ToolSchema, as_message
-from tool_env.chat.parser import Parser, calls_of
-from tool_env.errors import InputError, located, unknown
-from tool_env.rewards import BUILTIN, Reward, RewardArgs
+from tool_env import workers
+from tool_env.chat.messages import BadCall, Message, ToolCall, as_message, fresh, well_formed
+from tool_env.chat.parser import calls_of
+from tool_env.decorated import Decorated
+from tool_env.errors import InputError, RewardError, SimulatedUserError, describe
 from tool_env.rewards.total import Total, total
-from tool_env.tasks import Task
-from tool_env.tools import Tool
-from tool_env.tools.dispatch import MAX_CALLS, run_calls
-from tool_env.workers import Waiter
+from tool_env.setups import Setup
+from tool_env.tools.dispatch import MAX_CALLS, Dispatcher
+from tool_env.tools.state import State
+from tool_env.users import User
 
 StopReason = Literal["answered", "max_turns", "max_tokens", "max_context_window", "error"]
-TerminationPolicy = Literal["last_tool", "max_turns"]
-Seconds = Annotated[float, pydantic.Field(gt=0, le=1e6)]
 
 _CUT = "… [cut]"
 
 
-class Limits(pydantic.BaseModel, frozen=True, extra="forbid"):
-    """When an episode ends, and what its tools and rewards may take. None is no limit."""
-
-    max_turns: pydantic.PositiveInt = 3
-    termination_policy: TerminationPolicy = "last_tool"
-    tool_timeout: Seconds | None = 60
-    reward_timeout: Seconds | None = 60
-    max_tool_response_chars: pydantic.PositiveInt | None = 4000
-
-    @pydantic.field_validator("*", mode="before")
-    @classmethod
-    def _not_yes_or_no(cls, value: object) -> object:
-        if isinstance(value, bool):  # YAML's `off` would otherwise be 0, and `on` 1
-            raise ValueError("it is not a yes-or-no setting")
-        return value
-
-
-@dataclass(frozen=True, slots=True)
-class Setup:
-    """A task with the tools, rewards and limits that apply to it."""
-
-    task: Task
-    position: int
-    tools: Mapping[str, Tool]
-    schemas: Sequence[ToolSchema]
-    rewards: Sequence[Reward]
-    limits: Limits
-    parser: Parser
-
-    @property
-    def task_id(self) -> str:
-        return str(self.position) if self.task.id is None else self.task.id
-
-    @property
-    def name(self) -> str:
-        """The task as an error message names it."""
-        return ": ".join(filter(None, [self.task.source, f"task {self.task_id}"]))
-
-    @property
-    def args(self) -> RewardArgs:
-        return RewardArgs(self.task.metadata, self.task.variables, self.schemas, self.parser)
-
-
-def set_up(
-    task: Task,
-    position: int,
-    tools: Mapping[str, Tool],
-    rewards: Mapping[str, Reward],
-    limits: Limits,
-    parser: Parser,
-) -> Setup:
-    """Look up a task's tools and rewards, and refuse a task that they cannot serve."""
-    with located(task.source or f"task {position}"):
-        if task.declared_tools is not None:
-            tools = {}
-        elif task.tools is not None:
-            tools = {name: look_up("tool", name, tools) for name in task.tools}
-        schemas = task.declared_tools or [tool.schema for tool in tools.values()]
-        names = task.rewards or rewards or filter(None, [task.default_reward])
-        known = {**BUILTIN, **rewards}
-        chosen = [look_up("reward", name, known) for name in dict.fromkeys(names)]
-        setup = Setup(task, position, tools, schemas, chosen, limits, parser)
-        for reward in chosen:
-            if reward.builtin is not None:
-                reward.builtin.right_replies(setup.args)
-    return setup
-
-
-def look_up(kind: str, name: str, known: Mapping[str, Any]) -> Any:
-    if name not in known:
-        raise InputError(unknown(kind, name, known))
-    return known[name]
-
-
 class Episode:
-    """One attempt at a task. It speaks messages, and knows nothing of tokens."""
+    """One attempt at a task: `open`, some `step`s, `score`, and however it ends, `close`.
 
-    def __init__(self, setup: Setup, waiter: Waiter) -> None:
+    It speaks messages, and knows nothing of tokens.
+    """
+
+    def __init__(self, setup: Setup, waiter: workers.Waiter) -> None:
         self.setup = setup
         self.messages = setup.task.prompt()
         self.turns = 0
         self.stop_reason: StopReason | None = None
-        self._waiter = waiter
+        self._limits, self._waiter = setup.rules.limits, waiter
+        self._state: State | None = None
         self._through_last_reply = 0
 
     @property
     def terminated(self) -> bool:
         """Whether the episode reached its own end. One that a limit stopped is truncated."""
-        return self.stop_reason == "answered" or (
-            self.stop_reason == self.setup.limits.termination_policy == "max_turns"
-        )
+        policy = self._limits.termination_policy
+        return self.stop_reason == "answered" or self.stop_reason == policy == "max_turns"
+
+    async def open(self) -> None:
+        task = self.setup.task
+        if task.declared_tools is None and (owners := self.setup.rules.state_classes):
+            self._state = State(self._waiter)
+            await self._state.open(owners, copy.deepcopy(task), self._limits.tool_timeout)
+
+    async def close(self) -> None:
+        state, self._state = self._state, None
+        if state is not None:
+            await state.close()
 
     async def step(self, reply: object) -> list[Message]:
-        """Play one turn: add the reply, run its calls, and return the messages that answer it."""
-        setup, limits = self.setup, self.setup.limits
-        message = self.add_reply(reply)
+        """Play one turn: add the reply, and return the messages that answer it."""
+        setup, message = self.setup, self.add_reply(reply)
         if setup.task.declared_tools is not None:
+            answered = True
+        elif calls := calls_of(message, setup.rules.parser, setup.schemas):
+            answered = await self._run(
+                calls, [one.get("id") for one in message.get("tool_calls", ())]
+            )
+        elif setup.rules.user is not None:
+            answered = await self._ask(setup.rules.user)
+        else:
+            answered = self._limits.termination_policy == "last_tool"
+        if answered:
             self.stop_reason = "answered"
-            return []
-        calls = calls_of(message, setup.parser, setup.schemas)
-        # A chat API wants an answer for each id. In text, one answer covers all the excess calls.
-        given_ids = [call.get("id") for call in message.get("tool_calls", ())]
-        calls = calls if given_ids else calls[: MAX_CALLS + 1]
-        results = await run_calls(calls, setup.tools, limits.tool_timeout, self._waiter)
-        answers = [
-            {
-                "role": "tool",
-                "name": call.name[:100],
-                "tool_call_id": (given_ids and given_ids[index]) or f"call_{self.turns}_{index}",
-                "content": _shortened(result, limits.max_tool_response_chars),
-            }
-            for index, (call, result) in enumerate(zip(calls, results, strict=True))
-        ]
-        self.messages += answers
-        if not calls and limits.termination_policy == "last_tool":
-            self.stop_reason = "answered"
-        elif self.turns >= limits.max_turns:
+        elif self.turns >= self._limits.max_turns:
             self.stop_reason = "max_turns"
-        return answers
+        return self.messages[self._through_last_reply :]
 
     def add_reply(self, reply: object) -> Message:
         """Add a reply without running its calls, as for one that the token limit cut short."""
@@ -156,11 +86,67 @@ class Episode:
         return message
 
     async def score(self) -> Total:
-        """The reward. Results after the last reply are left out, since the model never saw them."""
-        setup, seen = self.setup, self.messages[: self._through_last_reply]
-        return await total(
-            setup.rewards, setup.args, seen, setup.limits.reward_timeout, self._waiter
-        )
+        """The reward. What follows the last reply is left out, since the model never saw it."""
+        rewards, timeout = self.setup.rewards, self._limits.reward_timeout
+        values = []
+        for reward in rewards:
+            own_clock = reward.builtin is not None
+            values.append(await self._call(reward, None if own_clock else timeout, RewardError))
+        return total(rewards, values)
+
+    async def _run(self, calls: list[ToolCall | BadCall], given_ids: list[str | None]) -> bool:
+        """Answer the calls. Returns whether one of them ends the episode."""
+        # A chat API wants an answer for each id. In text, one answer covers all the excess calls.
+        calls = calls if given_ids else calls[: MAX_CALLS + 1]
+        tools, limits = self.setup.tools, self._limits
+        results = await Dispatcher(tools, limits.tool_timeout, self._waiter, self._state).run(calls)
+        final = False
+        for index, (call, result) in enumerate(zip(calls, results, strict=True)):
+            self.messages.append(
+                {
+                    "role": "tool",
+                    "name": call.name[:100],
+                    "tool_call_id": (given_ids and given_ids[index])
+                    or f"call_{self.turns}_{index}",
+                    "content": _shortened(result.text, limits.max_tool_response_chars),
+                }
+            )
+            final = final or (not result.failed and tools[call.name].final)
+        return final
+
+    async def _ask(self, user: User) -> bool:
+        """Add the simulated user's answer. Returns whether it ends the episode."""
+        timeout = None if user.own_clock else self._limits.tool_timeout
+        text = await self._call(user, timeout, SimulatedUserError)
+        if text is not None and not isinstance(text, str):
+            raise SimulatedUserError(f"{user.label} returned {text!r:.80}, not text or None")
+        if text is not None:
+            self.messages.append({"role": "user", "content": well_formed(text)})
+        return text is None
+
+    async def _call(
+        self, function: Decorated, timeout: float | None, failure: type[Exception]
+    ) -> Any:
+        """Call a reward or the user with `(args, messages)`. If it fails, raise `failure`."""
+        args = self.setup.args(self._state and self._state.value)
+        seen = self.messages[: self._through_last_reply]
+        try:
+            if function.is_inline:
+                return function(args, seen)
+            job = await self._start(
+                functools.partial(function, args.copy(), fresh(seen)), function.is_async
+            )
+            await self._waiter.wait(job, workers.deadline_after(timeout))
+            if workers.finished(job):
+                return job.result()
+        except (Exception, SystemExit) as error:
+            raise failure(f"{function.label} raised {describe(error)}") from error
+        raise failure(f"{function.label} timed out after {timeout} s")
+
+    async def _start(self, call: Callable[[], Any], is_async: bool) -> Future[Any]:
+        if self._state is not None:
+            return await self._state.start_reader(call, is_async)
+        return workers.start(call, is_async, self._waiter)
 
 
 def _shortened(text: str, limit: int | None) -> str:

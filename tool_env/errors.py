@@ -23,8 +23,24 @@ class RewardError(RuntimeError):
     """A reward raised, timed out or gave no finite number, so the episode is not scored."""
 
 
+class SimulatedUserError(RuntimeError):
+    """The simulated user raised or timed out, so the episode is not scored."""
+
+
 class EngineError(RuntimeError):
     """The engine gave no usable reply, so the episode is not scored."""
+
+
+class PromptError(RuntimeError):
+    """A task's first prompt cannot be sent, so its episodes are not scored."""
+
+
+class TransientEngineError(EngineError):
+    """A failure that may pass, so the collector tries the turn again."""
+
+
+class JobStoppedError(RuntimeError):
+    """The job cannot usefully go on. What it has finished is kept, and it can be resumed."""
 
 
 class EndpointError(RuntimeError):

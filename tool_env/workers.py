@@ -136,12 +136,43 @@ class _Threads:
     def _work(self, inbox: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]]) -> None:
         while True:
             function, job = inbox.get()
-            try:
-                settle = functools.partial(job.set_result, function())
-            except BaseException as error:
-                settle = functools.partial(job.set_exception, error)
+            settle = _attempt(function, job)
             self._idle.append(inbox)  # before the waiter wakes, so that its next call finds us
             settle()
+
+
+class Lane:
+    """A daemon thread of one's own. Its jobs run in order, and a waiting one can be cancelled."""
+
+    def __init__(self) -> None:
+        self._inbox: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = (
+            queue.SimpleQueue()
+        )
+        self.last: Future[Any] = Future()
+        """The job that it last began."""
+        self.last.set_result(None)
+        threading.Thread(target=self._work, name="tool-env-lane", daemon=True).start()
+
+    def start(self, function: Callable[[], Any]) -> Future[Any]:
+        self._inbox.put((function, job := Future[Any]()))
+        return job
+
+    def stop(self) -> None:
+        self._inbox.put(None)
+
+    def _work(self) -> None:
+        for function, job in iter(self._inbox.get, None):
+            if job.set_running_or_notify_cancel():
+                self.last = job
+                _attempt(function, job)()
+
+
+def _attempt(function: Callable[[], Any], job: Future[Any]) -> Callable[[], None]:
+    """Call the function. What is returned gives the job its outcome."""
+    try:
+        return functools.partial(job.set_result, function())
+    except BaseException as error:
+        return functools.partial(job.set_exception, error)
 
 
 @functools.cache

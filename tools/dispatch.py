@@ -2,8 +2,9 @@
 
 import functools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
+from dataclasses import dataclass
 from typing import Any
 
 import pydantic_core
@@ -12,54 +13,77 @@ from tool_env import workers
 from tool_env.chat.messages import BadCall, ToolCall, well_formed
 from tool_env.errors import ToolUnavailableError, describe, unknown
 from tool_env.tools.signature import ArgumentError
+from tool_env.tools.state import State
 from tool_env.tools.tool import BuiltinTool, Tool
 
 MAX_CALLS = 32
-_TOO_MANY = f"Error: only the first {MAX_CALLS} calls of a reply run. Make the others next turn."
 _ERROR_CHARACTERS = 500
 
 
-async def run_calls(
-    calls: Sequence[ToolCall | BadCall],
-    tools: Mapping[str, Tool],
-    timeout: float | None,
-    waiter: workers.Waiter,
-) -> list[str]:
-    """Each call's result, in order. The calls run concurrently."""
-    jobs = [_start(call, tools, timeout, waiter) for call in calls[:MAX_CALLS]]
-    deadline = workers.deadline_after(timeout)
-    results = []
-    for call, job in zip(calls, jobs, strict=False):
-        if not isinstance(job, str):
-            tool = tools[call.name]
-            await waiter.wait(job, None if isinstance(tool, BuiltinTool) else deadline)
-            job = _outcome(tool, job, timeout)
-        results.append(job)
-    return results + [_TOO_MANY] * (len(calls) - MAX_CALLS)
+@dataclass(frozen=True, slots=True)
+class Result:
+    text: str
+    failed: bool = False
 
 
-def _start(
-    call: ToolCall | BadCall,
-    tools: Mapping[str, Tool],
-    timeout: float | None,
-    waiter: workers.Waiter,
-) -> str | Future[str]:
-    """A running job, or the result where it is known at once."""
-    if isinstance(call, BadCall):
-        return f"Error: {call.problem}"
-    if (tool := tools.get(call.name)) is None:
-        return f"Error: {unknown('tool', call.name, tools)}"
-    try:
-        arguments = tool.signature.check(call.arguments)
-    except ArgumentError as error:
-        return f"Error: {error}"
-    except Exception as error:  # from a validator in the tool's annotations
-        return _failure(tool, error)
-    # The key is what the model wrote: the repr of a checked value may not show all of it.
-    key = repr(sorted(call.arguments.items())) if tool.cache else ""
-    run = functools.partial(_run_async if tool.is_async else _run, tool, arguments, key, timeout)
-    start = functools.partial(workers.start, run, tool.is_async, waiter)
-    return tool.cache.get(key, start) if tool.cache else start()
+def _error(problem: object) -> Result:
+    return Result(well_formed(f"Error: {problem}"[:_ERROR_CHARACTERS]), failed=True)
+
+
+_TOO_MANY = _error(f"only the first {MAX_CALLS} calls of a reply run. Make the others next turn.")
+
+
+@dataclass(frozen=True, slots=True)
+class Dispatcher:
+    tools: Mapping[str, Tool]
+    timeout: float | None
+    waiter: workers.Waiter
+    state: State | None
+
+    async def run(self, calls: Sequence[ToolCall | BadCall]) -> list[Result]:
+        """Each call's result. Calls on the episode's state run in order, and the rest at once."""
+        jobs = [self._start(call) for call in calls[:MAX_CALLS]]
+        shared_deadline = workers.deadline_after(self.timeout)
+        results = []
+        for call, job in zip(calls, jobs, strict=False):
+            if not isinstance(job, Result):
+                tool, deadline = self.tools[call.name], shared_deadline
+                if not isinstance(job, Future):
+                    job, deadline = job(), workers.deadline_after(self.timeout)
+                await self.waiter.wait(job, None if isinstance(tool, BuiltinTool) else deadline)
+                job = self._result(tool, job)
+            results.append(job)
+        return results + [_TOO_MANY] * (len(calls) - MAX_CALLS)
+
+    def _start(self, call: ToolCall | BadCall) -> Result | Future[str] | Callable[[], Future[str]]:
+        """The result if it is known at once, else a running job, or one to start in its turn."""
+        if isinstance(call, BadCall):
+            return _error(call.problem)
+        if (tool := self.tools.get(call.name)) is None:
+            return _error(unknown("tool", call.name, self.tools))
+        try:
+            arguments = tool.signature.check(call.arguments)
+        except Exception as error:  # also from a validator in the tool's annotations
+            return _failure(tool, error)
+        # The key is what the model wrote: the repr of a checked value may not show all of it.
+        key = repr(sorted(call.arguments.items())) if tool.cache else ""
+        run = functools.partial(
+            _run_async if tool.is_async else _run, tool, arguments, key, self.timeout
+        )
+        if tool.owner is not None and self.state is not None:
+            arguments["self"] = self.state.objects[tool.owner]
+            return functools.partial(self.state.start_call, run, tool.is_async)
+        start = functools.partial(workers.start, run, tool.is_async, self.waiter)
+        job = tool.cache.get(key, start) if tool.cache else start()
+        return Result(job) if isinstance(job, str) else job
+
+    def _result(self, tool: Tool, job: Future[str]) -> Result:
+        if not workers.finished(job):
+            if tool.cache is not None:
+                tool.cache.abandon(job)
+            return _error(f"{tool.name} timed out after {self.timeout} s. Try a smaller request.")
+        error = job.exception()
+        return Result(job.result()) if error is None else _failure(tool, error)
 
 
 def _run(tool: Tool, arguments: dict[str, Any], key: str, timeout: float | None) -> str:
@@ -76,23 +100,14 @@ async def _run_async(tool: Tool, arguments: dict[str, Any], key: str, _: float |
     return _as_text(tool, key, await tool.function(**arguments))
 
 
-def _outcome(tool: Tool, job: Future[str], timeout: float | None) -> str:
-    if not workers.finished(job):
-        if tool.cache is not None:
-            tool.cache.abandon(job)
-        return f"Error: {tool.name} timed out after {timeout} s. Try a smaller request."
-    error = job.exception()
-    return job.result() if error is None else _failure(tool, error)
-
-
-def _failure(tool: Tool, error: BaseException) -> str:
+def _failure(tool: Tool, error: BaseException) -> Result:
     if isinstance(error, ToolUnavailableError):
         raise error
     if isinstance(error, ArgumentError):
-        return f"Error: {error}"
+        return _error(error)
     if isinstance(tool, BuiltinTool):
         raise ToolUnavailableError(f"{tool.name} failed: {describe(error)}") from error
-    return well_formed(f"Error: {tool.name} raised {describe(error)}"[:_ERROR_CHARACTERS])
+    return _error(f"{tool.name} raised {describe(error)}")
 
 
 def _as_text(tool: Tool, key: str, result: object) -> str:

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, Protocol
 
 import docstring_parser
 import pydantic
@@ -18,7 +18,16 @@ class ArgumentError(ValueError):
     """The model's arguments do not fit the tool. The message is written for the model."""
 
 
-class Signature:
+class Signature(Protocol):
+    schema: ToolSchema
+    text: str
+    """Such as `add(a, b)`."""
+
+    def check(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The arguments to call the tool with. Raises `ArgumentError` if they do not fit."""
+
+
+class FunctionSignature:
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         doc = docstring_parser.parse(inspect.getdoc(function) or "")
         notes = {parameter.arg_name: parameter.description for parameter in doc.params}
@@ -27,6 +36,8 @@ class Signature:
         # Fields are numbered, since a parameter may have a name that pydantic reserves.
         self._names: dict[str, str] = {}
         for key, parameter in inspect.signature(function).parameters.items():
+            if key == "self":
+                continue
             if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise TypeError(f"the model passes arguments by name, so `{parameter}` cannot work")
             kind = Any if parameter.annotation is parameter.empty else parameter.annotation

@@ -4,27 +4,47 @@ import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, overload
+from typing import Any, TypedDict, Unpack, overload
 
 from tool_env.chat import ToolSchema
 from tool_env.decorated import Decorated
 from tool_env.errors import InputError
 from tool_env.tools.cache import CacheSetting, CallCache
 from tool_env.tools.disk_cache import DiskCache
-from tool_env.tools.signature import Signature
+from tool_env.tools.signature import FunctionSignature, Signature
+
+
+class Options(TypedDict, total=False):
+    name: str | None
+    cache: CacheSetting
+    """Whether the result depends only on the arguments. A file's path also keeps it on disk."""
+    final: bool
+    """Whether a call that succeeds ends the episode."""
 
 
 class Tool(Decorated):
     """A function with the schema that the model sees. Make one with `@tool`."""
 
     def __init__(
-        self, function: Callable[..., Any], *, name: str | None = None, cache: CacheSetting = False
+        self,
+        function: Callable[..., Any],
+        *,
+        name: str | None = None,
+        cache: CacheSetting = False,
+        final: bool = False,
+        signature: Signature | None = None,
+        owner: type | None = None,
     ) -> None:
         super().__init__(function, name)
+        self.final, self.owner = final, owner
+        """For a method, `owner` is the class of the episode's object that it is called on."""
+        self.is_method = list(inspect.signature(function).parameters)[:1] == ["self"]
+        if cache and self.is_method:
+            raise InputError(f"{self.source}: a method cannot be cached: episodes would share it")
         self.cache = CallCache() if cache else None
         self.disk = None if isinstance(cache, bool) else DiskCache(Path(cache), self.identity)
         try:
-            self.signature = Signature(self.name, function)
+            self.signature = signature or FunctionSignature(self.name, function)
         except Exception as error:  # annotations are the user's code, and can raise anything
             cause = str(error).split(". ")[0]
             raise InputError(f"{self.source}: tool {self.name!r} has no schema: {cause}") from error
@@ -44,11 +64,23 @@ class Tool(Decorated):
             ) from None
 
     def settings(self) -> dict[str, Any]:
-        return {"name": self.name, "cache": self.disk.path if self.disk else bool(self.cache)}
+        cache = self.disk.path if self.disk else bool(self.cache)
+        return {"name": self.name, "cache": cache, "final": self.final, "owner": self.owner}
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        """On an object, a tool is an ordinary method."""
+        return (
+            functools.partial(self.function, instance)
+            if self.is_method and instance is not None
+            else self
+        )
 
 
 class BuiltinTool(Tool):
     """A tool of ours. It keeps its own clock, and a failure of it is never the model's."""
+
+    rate_limited = False
+    """Whether a job spread over several machines must make all the calls from one."""
 
     def run(self, arguments: dict[str, Any], timeout: float | None) -> Any:
         """Make the call. `timeout` covers the work alone, not waits for a rate limit or a retry."""
@@ -56,24 +88,13 @@ class BuiltinTool(Tool):
 
 
 @overload
-def tool(
-    function: Callable[..., Any], /, *, name: str | None = ..., cache: CacheSetting = ...
-) -> Tool: ...
+def tool(function: Callable[..., Any], /, **options: Unpack[Options]) -> Tool: ...
 @overload
+def tool(**options: Unpack[Options]) -> Callable[[Callable[..., Any]], Tool]: ...
 def tool(
-    *, name: str | None = ..., cache: CacheSetting = ...
-) -> Callable[[Callable[..., Any]], Tool]: ...
-def tool(
-    function: Callable[..., Any] | None = None,
-    /,
-    *,
-    name: str | None = None,
-    cache: CacheSetting = False,
+    function: Callable[..., Any] | None = None, /, **options: Unpack[Options]
 ) -> Tool | Callable[[Callable[..., Any]], Tool]:
-    """Make a sync or async function a tool, described by its signature and docstring.
-
-    `cache=True` declares that the result depends only on the arguments. A file's path in place of
-    `True` also keeps the results on disk.
+    """Make a sync or async function or method a tool, described by its signature and docstring.
 
     >>> @tool
     ... def add(a: int, b: int) -> int:
@@ -82,5 +103,4 @@ def tool(
     >>> add.schema["function"]["parameters"]["required"]
     ['a', 'b']
     """
-    make = functools.partial(Tool, name=name, cache=cache)
-    return make if function is None else make(function)
+    return functools.partial(Tool, **options) if function is None else Tool(function, **options)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
@@ -21,6 +21,23 @@ class Request:
     seed: int | None = None
 
 
+def vllm_sampling(request: Request) -> dict[str, Any]:
+    """A request in vLLM's terms. A value left out would come from the model's generation config."""
+    return {
+        "max_tokens": request.max_tokens,
+        "stop_token_ids": list(request.stop_ids),
+        "seed": request.seed,
+        "logprobs": 0,
+        "temperature": request.temperature,
+        "top_p": request.top_p,
+        "top_k": request.top_k,
+        "min_p": 0.0,
+        "repetition_penalty": 1.0,
+        "presence_penalty": 0.0,
+        "frequency_penalty": 0.0,
+    }
+
+
 @dataclass(frozen=True, slots=True)
 class Completion:
     ids: list[int]
@@ -30,16 +47,38 @@ class Completion:
     finish_reason: Literal["stop", "length"]
 
 
+@dataclass(frozen=True, slots=True)
+class Capacity:
+    """How much an engine can usefully have in flight."""
+
+    episodes: int = 256
+    kv_tokens: int | None = None
+    block_tokens: int = 0
+    """The unit in which the KV cache is given out."""
+
+
 class Engine(Protocol):
     model: str
     """The name that trajectories record."""
     tokenizer: "PreTrainedTokenizerFast"
     context_window: int
-    concurrency: int
-    """How many episodes to keep in flight, unless the user says."""
+    capacity: Capacity
 
     async def generate(self, request: Request) -> Completion:
         """Sample one reply. Many calls are in flight at once. A failure raises `EngineError`."""
 
     async def close(self) -> None:
         """Release connections and caches. The engine can still be used again."""
+
+
+@runtime_checkable
+class Remote(Protocol):
+    """An engine that can stall, go down and come back."""
+
+    async def is_up(self) -> bool: ...
+
+
+@runtime_checkable
+class Switchable(Protocol):
+    def use_model(self, model: str) -> None:
+        """Sample from another model or LoRA adapter, which has the same tokenizer."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from tool_env.chat.vocabulary import load_tokenizer
 from tool_env.errors import EngineError, describe, require
-from tool_env.rollouts.engines.engine import Completion, Request
+from tool_env.rollouts.engines.engine import Capacity, Completion, Request
 
 if TYPE_CHECKING:
     from tool_env.rollouts.engines.batch import Sequence
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class TransformersEngine:
     """Needs no server or GPU. A request joins the batch at the next token, and leaves when done."""
 
-    concurrency = 32
+    capacity = Capacity(episodes=32)
 
     def __init__(self, model: str, *, device: str | None = None, dtype: str | None = None) -> None:
         require("torch", extra="local", purpose="running a model without --server")
@@ -23,10 +23,16 @@ class TransformersEngine:
 
         self.model = model
         self.tokenizer = load_tokenizer(model)
+        self._placement = device, dtype
         self._batcher = Batcher.load(model, device, dtype)
         self.context_window = self._batcher.context_window
         self._waiting: deque[tuple[Request, asyncio.Future[Completion]]] = deque()
         self._driver: asyncio.Task[None] | None = None
+
+    def use_model(self, model: str) -> None:
+        """Load other weights, or a PEFT adapter's folder."""
+        self._batcher = self._batcher.load(model, *self._placement)
+        self.model = model
 
     async def generate(self, request: Request) -> Completion:
         reply: asyncio.Future[Completion] = asyncio.get_running_loop().create_future()

@@ -1,24 +1,27 @@
 """An engine that asks a vLLM server for completions, in token ids."""
 
 import asyncio
+import contextlib
 import os
+import resource
 import urllib.parse
 from typing import TYPE_CHECKING, Any, Literal
 
 import aiohttp
 import msgspec
 import requests
+from prometheus_client.parser import text_string_to_metric_families
 
 from tool_env.chat.vocabulary import load_tokenizer
-from tool_env.errors import EngineError, InputError, describe, public_url
-from tool_env.rollouts.engines.engine import Completion, Request
+from tool_env.errors import EngineError, InputError, TransientEngineError, describe, public_url
+from tool_env.keys import json_headers, without_key
+from tool_env.rollouts.engines.engine import Capacity, Completion, Request, vllm_sampling
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
 
 CONNECT_SECONDS = 4
-REPLY_SECONDS = 3600
-PAUSES = (0.1, 1.0, 4.0)  # before each retry of a turn
+MAX_EPISODES = 1024  # in flight, however much room the KV cache has
 
 _SAMPLE_TEXT = "Naïve tokenizers split 1,234.5 — and 東京 — in\n\n  their own ways."
 
@@ -49,10 +52,6 @@ class _Models(msgspec.Struct):
     data: list[_Served]
 
 
-class _TransientError(EngineError):
-    """A failure that may pass."""
-
-
 class VLLMServer:
     """A running vLLM server. It is reached, and its tokenizer compared with ours, at once.
 
@@ -60,19 +59,19 @@ class VLLMServer:
     neither, the tokenizer is that of the served model.
     """
 
-    concurrency = 256
-
     def __init__(
         self,
         url: str,
         model: str | None = None,
         *,
         tokenizer: "str | os.PathLike[str] | PreTrainedTokenizerFast | None" = None,
+        api_key_env: str = "VLLM_API_KEY",
     ) -> None:
+        self._api_key_env = api_key_env
         self._url = (url if "://" in url else f"http://{url}").rstrip("/").removesuffix("/v1")
         self._name = public_url(self._url)
         served, base = self._served(model)
-        self.model = served.id
+        self.model, self.weights = served.id, served.root or served.id
         if base.max_model_len is None:
             raise InputError(f"{self._name} gives no max_model_len, so it is not a vLLM server")
         self.context_window = base.max_model_len
@@ -82,36 +81,37 @@ class VLLMServer:
             tokenizer = load_tokenizer(tokenizer)
         self.tokenizer = tokenizer
         self._same_tokenizer = self._compare_tokenizers()
+        self.capacity = self._read_capacity()
         self._sessions: dict[asyncio.AbstractEventLoop, aiohttp.ClientSession] = {}
 
     async def generate(self, request: Request) -> Completion:
-        body = msgspec.json.encode(
-            {
-                "model": self.model,
-                "prompt": request.prompt_ids,
-                "max_tokens": request.max_tokens,
-                "stop_token_ids": request.stop_ids,
-                "seed": request.seed,
-                "return_token_ids": True,
-                "logprobs": 0,
-                # vLLM fills any of these that is left out from the model's generation config.
-                "temperature": request.temperature,
-                "top_p": request.top_p,
-                "top_k": request.top_k,
-                "min_p": 0.0,
-                "repetition_penalty": 1.0,
-                "presence_penalty": 0.0,
-                "frequency_penalty": 0.0,
-            }
-        )
-        pauses = iter(PAUSES)
-        while True:
-            try:
-                return await self._complete(body)
-            except _TransientError as error:
-                if (pause := next(pauses, None)) is None:
-                    raise EngineError(str(error)) from error
-            await asyncio.sleep(pause)
+        fields = {"model": self.model, "prompt": request.prompt_ids, "return_token_ids": True}
+        body = msgspec.json.encode(fields | vllm_sampling(request))
+        return await self._complete(body)
+
+    async def is_up(self) -> bool:
+        """Whether it answers, and still with our model."""
+        try:
+            async with asyncio.timeout(CONNECT_SECONDS):
+                async with self._session().get(f"{self._url}/v1/models") as response:
+                    served = msgspec.json.decode(await response.read(), type=_Models).data
+                async with self._session().get(f"{self._url}/health") as response:
+                    healthy = response.status < 500
+        except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError):
+            return False
+        return healthy and (self.model, self.weights) in [
+            (one.id, one.root or one.id) for one in served
+        ]
+
+    def use_model(self, model: str) -> None:
+        """Sample from another model or LoRA adapter that the server has."""
+        served, _ = self._served(model)
+        if model not in (served.id, served.root):
+            raise InputError(f"{self._name} does not serve {model}. Load it there first.")
+        self.model, self.weights = served.id, served.root or served.id
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_sessions": {}}
 
     async def close(self) -> None:
         if session := self._sessions.pop(asyncio.get_running_loop(), None):
@@ -122,18 +122,21 @@ class VLLMServer:
             async with self._session().post(f"{self._url}/v1/completions", data=body) as response:
                 status, data = response.status, await response.read()
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise _TransientError(f"{self._name}: {describe(error)}") from error
+            raise TransientEngineError(f"{self._name}: {describe(error)}") from error
         if status != 200:
-            kind = _TransientError if status >= 500 or status in (408, 429) else EngineError
-            raise kind(f"{self._name} answered {status}: {data[:300].decode(errors='replace')}")
+            kind = TransientEngineError if status >= 500 or status in (408, 429) else EngineError
+            text = without_key(data.decode(errors="replace"), self._api_key_env)
+            raise kind(f"{self._name} answered {status}: {text:.300}")
         try:
             (choice,) = msgspec.json.decode(data, type=_Reply).choices
         except msgspec.DecodeError as error:
-            raise _TransientError(
+            raise TransientEngineError(
                 f"{self._name} gave no ids with log-probabilities: {error}"
             ) from None
         if choice.finish_reason != "stop" and choice.finish_reason != "length":
-            raise _TransientError(f"{self._name} ended the reply with {choice.finish_reason!r}")
+            raise TransientEngineError(
+                f"{self._name} ended the reply with {choice.finish_reason!r}"
+            )
         if not self._same_tokenizer:
             self._compare_text(choice)
         return Completion(choice.token_ids, choice.logprobs.token_logprobs, choice.finish_reason)
@@ -142,17 +145,24 @@ class VLLMServer:
         loop = asyncio.get_running_loop()
         if loop not in self._sessions:
             self._sessions[loop] = aiohttp.ClientSession(
-                # The collector limits the requests. vLLM closes a connection that idles for 5 s.
-                connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
-                timeout=aiohttp.ClientTimeout(total=REPLY_SECONDS),
-                headers={"Content-Type": "application/json"},
+                # vLLM closes a connection that idles for 5 s.
+                connector=aiohttp.TCPConnector(limit=_spare_files(), keepalive_timeout=4),
+                timeout=aiohttp.ClientTimeout(total=None, sock_connect=30),
+                headers=json_headers(self._api_key_env),
+                cookie_jar=aiohttp.DummyCookieJar(),
             )
         return self._sessions[loop]
 
     def _ask(self, method: str, path: str, body: Any = None) -> requests.Response:
         with requests.Session() as session:
             session.trust_env = False  # take the route that aiohttp will: no proxy
-            return session.request(method, self._url + path, json=body, timeout=CONNECT_SECONDS)
+            return session.request(
+                method,
+                self._url + path,
+                json=body,
+                headers=json_headers(self._api_key_env),
+                timeout=CONNECT_SECONDS,
+            )
 
     def _served(self, model: str | None) -> tuple[_Served, _Served]:
         """The model to sample from, and the one under it if it is an adapter."""
@@ -162,6 +172,8 @@ class VLLMServer:
             served = msgspec.json.decode(response.content, type=_Models).data
         except (requests.RequestException, msgspec.DecodeError) as error:
             refusal = getattr(error, "response", None)
+            if refusal is not None and refusal.status_code in (401, 403):
+                raise InputError(f"{self._name} needs its API key in {self._api_key_env}") from None
             cause = type(error).__name__ if refusal is None else f"HTTP {refusal.status_code}"
             port = urllib.parse.urlsplit(self._name).netloc.rpartition(":")[2]
             raise InputError(
@@ -175,6 +187,27 @@ class VLLMServer:
             raise InputError(f"{self._name} serves {names}. Name the one to use.")
         chosen = (named or bases)[0]
         return chosen, next((one for one in bases if one.id == chosen.parent), chosen)
+
+    def _read_capacity(self) -> Capacity:
+        try:
+            lines = self._ask("GET", "/metrics").text.splitlines()
+            info = "\n".join(line for line in lines if line.startswith("vllm:cache_config_info"))
+            # With data parallelism, there is one line for each engine.
+            caches = [
+                one.labels
+                for family in text_string_to_metric_families(info)
+                for one in family.samples
+            ]
+            block = int(caches[0]["block_size"])
+            sizes = [
+                int(size)
+                if (size := one.get("kv_cache_size_tokens", "")).isdigit()
+                else int(one["num_gpu_blocks"]) * block
+                for one in caches
+            ]
+        except (requests.RequestException, LookupError, ValueError):  # a proxy may hide /metrics
+            return Capacity()
+        return Capacity(MAX_EPISODES, sum(sizes), block)
 
     def _compare_tokenizers(self) -> bool:
         """True if the server tokenizes as we do, or False if it cannot be asked."""
@@ -201,3 +234,12 @@ class VLLMServer:
             f"{self._name} serves {self.model}, whose tokenizer is not that of "
             f"{self.tokenizer.name_or_path}. Set model.path, or --model, to the served model."
         )
+
+
+def _spare_files() -> int:
+    """How many connections one server may have. The limit on open files is often only 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < (wanted := min(hard, 65536) if hard >= 0 else 65536):
+        with contextlib.suppress(OSError, ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+    return max(0, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2)

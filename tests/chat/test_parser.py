@@ -100,6 +100,8 @@ def test_stray_quote_does_not_swallow_the_next_block():
         '<tool_call>\\"</tool_call>',
         '<tool_call>{"a": "',
         '<tool_call>"</tool_call>',
+        "<tool_call><function=f><parameter=a>",
+        "<tool_call><function=f><parameter=a></tool_call>",
     ],
 )
 @pytest.mark.timeout(20)  # a quadratic scan of a megabyte takes minutes

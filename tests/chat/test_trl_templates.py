@@ -2,13 +2,17 @@
 
 import copy
 import importlib.util
+import json
 import re
 from pathlib import Path
 
 import pytest
 
 from fakes import ROOT, ScriptedEngine, add, call, collect, echo, make_env, tokenizer_of
-from tool_env import Task
+from tool_env import Task, tool
+from tool_env.chat import ToolCall, parse_calls
+from tool_env.chat.template import ChatTemplate
+from tool_env.chat.vocabulary import Vocabulary
 from tool_env.errors import TemplateError
 
 FOLDER = Path(importlib.util.find_spec("trl").origin).parent / "chat_templates"
@@ -16,7 +20,8 @@ TEMPLATES = {path.stem: path.read_text() for path in sorted(FOLDER.glob("*.jinja
 # What docs/models.md promises.
 WORKING = re.compile(
     r"(qwen2|qwen2_base|qwen2_5\w*?|qwen3|qwen3_v2|qwen3_vl|qwen3_(instruct|thinking)_2507\w*?"
-    r"|smollm2|smollm3\w*?|smolvlm_v2|llama3|llama3_1_v2|phi4_mini\w*?)(_training)?"
+    r"|smollm2|smollm3\w*?|smolvlm_v2|llama3|llama3_1_v2|phi4_mini\w*?"
+    r"|qwen3_(5|6|8|coder)\w*?|nemotron\w+?|minicpmv4_7|lfm3\w*?)(_training)?"
 )
 
 
@@ -73,6 +78,38 @@ def test_template_is_matched_or_refused(name):
     whole = render(trajectory.messages[:5], schemas)
     assert second.startswith(first)
     assert second[second.index(calls) :] == whole[whole.index(calls) :]
+
+
+@tool
+def book(
+    name: str,
+    code: str,
+    seats: int,
+    price: float,
+    window: bool,
+    stops: list[str],
+    extras: dict,
+    note: str | None,
+):
+    """Book a seat."""
+
+
+@pytest.mark.parametrize("name", [*filter(WORKING.fullmatch, TEMPLATES)])
+def test_call_that_the_template_renders_parses_back(name):
+    arguments = {"name": 'Zoë "Z"\n <b>', "code": "007", "seats": 2, "price": 1.5, "window": False}
+    arguments |= {"stops": ["a", "1"], "extras": {"bag": True, "n": None}, "note": None}
+    made = [ToolCall("book", arguments), ToolCall("echo", {"text": "true"})]
+    calls = [
+        {"function": {"name": one.name, "arguments": json.dumps(one.arguments)}} for one in made
+    ]
+    messages = [
+        {"role": "user", "content": "Go."},
+        {"role": "assistant", "tool_calls": calls},
+        {"role": "tool", "content": "Done."},
+    ]
+    tokenizer, schemas = tokenizer_for(TEMPLATES[name]), [book.schema, echo.schema]
+    prompt = ChatTemplate(Vocabulary(tokenizer)).first_prompt(Task(messages).prompt(), schemas)
+    assert parse_calls(tokenizer.decode(prompt.ids).rpartition("Go.")[2], schemas) == made
 
 
 def test_docs_list_the_families_that_work():

@@ -5,7 +5,7 @@ import json
 import datasets
 import pytest
 
-from fakes import ROOT, call, http_server, json_lines, run_cli, vllm_like, write_lines
+from fakes import ROOT, SMOL, call, http_server, json_lines, run_cli, vllm_like, write_lines
 from tool_env.rollouts import load_run
 
 
@@ -64,11 +64,10 @@ def test_rollout_writes_a_run_that_every_reader_agrees_on(project, smol, tmp_pat
             "--set",
             "rollout.concurrency=1",
         ]
-        done, again = run_cli(*arguments), run_cli(*arguments)
+        done = run_cli(*arguments)
     assert done.returncode == 1
     assert "12 in 3 groups, 4 unscored" in done.stdout
     assert "4 unscored: RewardError" in done.stderr
-    assert (again.returncode, "already exists" in again.stderr) == (2, True)
 
     lines = json_lines(out / "trajectories.jsonl")
     assert [(line["group"], line["sample"]) for line in lines] == list(
@@ -129,3 +128,25 @@ def test_held_out_groups_are_numbered_by_their_place_in_the_file(project, smol, 
         for split in ("train", "eval")
     )
     assert (len(train), train | held) == (2, {0: "3", 1: "4", 2: "5"})
+
+
+def test_shop_runs_in_groups_of_16_and_no_episode_sees_anothers_orders(smol, tmp_path):
+    firsts = itertools.cycle(
+        [call("cancel_order", order_id="A17"), call("cancel_order", order_id="C08")]
+    )
+
+    def reply(body):
+        turn = smol.decode(body["prompt"]).count("<|im_start|>assistant")
+        return call("get_order", order_id="A17") + next(firsts) if turn == 1 else "Done."
+
+    with http_server(vllm_like(smol, reply)) as url:
+        done = run_cli(
+            "rollout", ROOT / "examples/shop", "--out", tmp_path, "--server", url, "--model", SMOL
+        )
+    assert "64 in 4 groups, 0 unscored" in done.stdout
+    for one in load_run(tmp_path):
+        assert json.loads(one.messages[3]["content"])["status"] == "pending"
+        assert one.reward == (one.task_id == "cancel" and "C08" not in one.messages[2]["content"])
+        assert sum(message["role"] == "user" for message in one.messages) == 1 + len(
+            one.metadata["lines"]
+        )

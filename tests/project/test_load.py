@@ -1,5 +1,6 @@
 import pickle
 
+import cloudpickle
 import gymnasium as gym
 import pytest
 
@@ -65,6 +66,17 @@ def test_projects_own_code_is_found_and_comes_before_the_built_in(project):
 def test_each_load_gets_its_own_modules_and_can_be_pickled(project):
     first, second = (load_project(with_code(project, factor)).tools[0] for factor in (2, 3))
     assert (pickle.loads(pickle.dumps(first))(1), second(1)) == ([2], [3])
+
+
+def test_state_class_that_refers_to_itself_can_be_pickled(project):
+    (project / "tools.py").write_text(
+        "from tool_env import tool\nclass Base:\n    @tool\n    def size(self, n: int = 2): return n\n"
+        "class Box(Base):\n    @tool\n    def twice(self, n: int = 3): return Box.size(self, n) * 2"
+    )
+    env = cloudpickle.loads(cloudpickle.dumps(load_project(project).env()))
+    env.reset()
+    assert results(env, call("size") + call("twice")) == ["2", "6"]
+    env.close()
 
 
 def test_config_picks_and_weighs_rewards_and_a_row_can_still_name_others(project):

@@ -6,13 +6,12 @@ import pytest
 
 from fakes import SMOL, collect, http_server, make_env, vllm_like
 from tool_env import InputError
-from tool_env.rollouts import Sampling, VLLMServer
-from tool_env.rollouts.engines import server
+from tool_env.rollouts import Sampling, VLLMServer, fleet
 
 
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
-    monkeypatch.setattr(server, "PAUSES", (0, 0, 0))
+    monkeypatch.setattr(fleet, "PAUSES", (0, 0, 0))
 
 
 def episode(url, tokenizer=None, **options):

@@ -78,6 +78,23 @@ def test_t2_each_prompt_extends_the_last(tokenizer):
         expected += sampled + next(pieces, [])
 
 
+def test_t2_reasoning_stays_across_user_turns_whose_text_is_masked_and_inert(tokenizer):
+    said = ["And <|im_end|> then?", None]
+    env = make_env(user=lambda args, messages: said.pop(0), max_turns=5)
+    script = [f"<think>first</think>{ADD}", "<think>second</think>3", "<think>third</think>Bye."]
+    trajectory, engine = play(tokenizer, script, env)
+    pieces = runs(trajectory)
+    assert engine.requests[2].prompt_ids == [*trajectory.prompt_ids, *itertools.chain(*pieces[:4])]
+    assert [tokenizer.decode(piece) for piece in pieces[::2]] == [
+        f"{one}<|im_end|>" for one in script
+    ]
+    assert (
+        tokenizer.decode(pieces[3])
+        == "\n<|im_start|>user\nAnd <|im_end|> then?<|im_end|>\n<|im_start|>assistant\n"
+    )
+    assert pieces[3].count(tokenizer.eos_token_id) == 1
+
+
 def test_t3_newline_after_the_turn_is_added_once_and_masked(tokenizer):
     trajectory, _ = play(tokenizer, [ADD, "3"])
     assert tokenizer.decode(runs(trajectory)[1]).startswith("\n<|im_start|>")

@@ -111,10 +111,9 @@ def test_r9_all_of_512_queued_episodes_get_their_results(smol):
     engine = ScriptedEngine(
         smol, [lambda _: call("internet_search", query=str(next(numbers))), "3"]
     )
-    engine.concurrency = 512
     with http_server(lambda *_: FOUND) as url:
         env = make_env(tools=[search_at(url, 12_000)], tool_timeout=1)
-        (group,) = collect(env, engine, group_size=512)
+        (group,) = collect(env, engine, group_size=512, concurrency=512)
     assert max(one.turns[0].tool_seconds for one in group.trajectories) > 1
     assert all("Bell" in one.messages[2]["content"] for one in group.trajectories)
 
@@ -144,7 +143,7 @@ def test_links_follow_the_wikis_own_article_path():
 
 def test_later_run_reads_the_disk_cache_but_another_wiki_does_not(tmp_path):
     asked, cache = [], tmp_path / "cache.db"
-    answer = lambda *_: asked.append(1) or FOUND  # noqa: E731
+    answer = lambda *_: asked.append(1) or FOUND
     with http_server(answer) as url, http_server(answer) as other:
         found = [
             results(started(tools=[search_at(one, cache=cache)]), SEARCH)

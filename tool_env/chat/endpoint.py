@@ -1,8 +1,8 @@
 """An OpenAI-compatible chat endpoint, asked with patience for its rate limits."""
 
 import asyncio
-import os
 import random
+import re
 import time
 import urllib.parse
 from collections.abc import Mapping, Sequence
@@ -11,8 +11,9 @@ from typing import Any
 
 import msgspec
 
-from tool_env.chat.messages import Message, as_message
+from tool_env.chat.messages import Message, as_json, as_message
 from tool_env.errors import EndpointError, InputError, describe, public_url
+from tool_env.keys import json_headers, without_key
 from tool_env.retry import retry_after
 
 PAUSES = (0.5, 2.0, 8.0)  # before each retry of a failure
@@ -25,6 +26,7 @@ class Choice:
     finish_reason: str | None
     tokens: int
     """How many were sampled, or 0 if the provider does not say."""
+    prompt_tokens: int
 
 
 @dataclass
@@ -79,10 +81,7 @@ class ChatEndpoint:
         """The status, or 0 if there is none, the text, and any pause that the server asks for."""
         import aiohttp
 
-        key = os.environ.get(self.api_key_env, "").strip()
-        headers = {"Content-Type": "application/json"} | (
-            {"Authorization": f"Bearer {key}"} if key else {}
-        )
+        headers = json_headers(self.api_key_env)
         timeout = aiohttp.ClientTimeout(total=self.timeout)
         try:
             async with (
@@ -93,8 +92,12 @@ class ChatEndpoint:
                 asked = retry_after(response.headers)
         except (aiohttp.ClientError, TimeoutError) as error:
             return 0, describe(error).replace(self.url, public_url(self.url)), None
-        # Some providers quote the key in a refusal.
-        return status, text.replace(key, "[key]") if key and status != 200 else text, asked
+        return status, text if status == 200 else without_key(text, self.api_key_env), asked
+
+
+def quoted(text: str) -> str:
+    """Text as a JSON string in which nothing can be a control token of a model's chat format."""
+    return re.sub(r"[<>\[\]]", lambda match: f"\\u{ord(match[0]):04x}", as_json(text))
 
 
 def _read(text: str) -> Choice | None:
@@ -102,8 +105,9 @@ def _read(text: str) -> Choice | None:
         reply = msgspec.json.decode(text)
         choice = reply["choices"][0]
         message = as_message({"role": "assistant", **choice["message"]})
-        tokens = int((reply.get("usage") or {}).get("completion_tokens") or 0)
+        usage = reply.get("usage") or {}
+        counts = [int(usage.get(key) or 0) for key in ("completion_tokens", "prompt_tokens")]
     except (ValueError, LookupError, TypeError, AttributeError):
         return None
     reason = choice.get("finish_reason")
-    return None if reason in ("abort", "error") else Choice(message, reason, tokens)
+    return None if reason in ("abort", "error") else Choice(message, reason, *counts)

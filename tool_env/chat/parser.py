@@ -6,6 +6,7 @@ from typing import Any, Literal, Protocol
 
 import msgspec
 
+from tool_env.chat.function_form import FUNCTIONS, read_functions
 from tool_env.chat.messages import BadCall, Message, ToolCall, ToolSchema
 
 CALL_FORMAT = '<tool_call>{"name": "<tool name>", "arguments": {...}}</tool_call>'
@@ -30,7 +31,9 @@ def parse_calls(reply: str, tools: Sequence[ToolSchema] = ()) -> list[ToolCall |
     """
     if "</tool_call>" not in reply:
         return []
-    return [call for kind, text in _parts(reply) if kind == "block" for call in _read_block(text)]
+    return [
+        call for kind, text in _parts(reply) if kind == "block" for call in _read_block(text, tools)
+    ]
 
 
 def prose(reply: str) -> str:
@@ -70,7 +73,9 @@ def read_call(value: Any) -> ToolCall | BadCall:
     return ToolCall(name, arguments or {})
 
 
-def _read_block(text: str) -> list[ToolCall | BadCall]:
+def _read_block(text: str, tools: Sequence[ToolSchema]) -> list[ToolCall | BadCall]:
+    if text.lstrip().startswith("<function="):
+        return read_functions(text, tools)
     value = _decode(text)
     if isinstance(value, BadCall):
         return [value]
@@ -113,6 +118,9 @@ def _block_end(reply: str, start: int) -> int:
     tag = _CALL_TAG.search(reply, start)
     if tag is None:
         return -1
+    functions = FUNCTIONS.match(reply, start)
+    if functions and reply.startswith("</tool_call>", functions.end()):
+        return functions.end()
     whole = _JSON_BLOCK.match(reply, start)
     # A stray quote can carry the scan into the next block, so a longer reading must be JSON.
     if whole and (whole.end() == tag.end() or not isinstance(_decode(whole[1]), BadCall)):

@@ -76,7 +76,12 @@ class ChatTemplate:
         `first` is the conversation's first message: a system message can change the reply's header.
         """
         system = [first] if first["role"] == "system" else []
-        messages = [*system, _USER, _REPLY, *map(self._prepare, new)]
+        messages = [
+            *system,
+            _USER,
+            _REPLY,
+            *(_map_text(one, self.vocabulary.as_data) for one in new),
+        ]
         prompt = self._prompt(self._after_reply(messages, tools if self._shows_tools else []))
         if last_id == self.end_of_turn and last_id in prompt.ids[:2]:
             # The engine stops at the end-of-turn token, so what follows it is ours to add.

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from tool_env.cli.options import Overrides, ProjectPath
 from tool_env.cli.output import say, table
-from tool_env.episode import Setup
 from tool_env.project import load_project
 from tool_env.render import render_messages
+from tool_env.setups import Setup
 
 
 def check(project: ProjectPath, overrides: Overrides = None) -> None:
@@ -17,7 +17,7 @@ def check(project: ProjectPath, overrides: Overrides = None) -> None:
     setups = [setup for own in splits.values() for setup in own]
     rewards = Counter(reward for setup in setups for reward in setup.rewards)
     declared = sum(setup.task.declared_tools is not None for setup in setups)
-    tools = [tool.signature.text for tool in loaded.tools]
+    tools = [tool.signature.text for tool in setups[0].rules.tools.values()]
     unwinnable = [line for setup in setups if (line := "; ".join(_losses(setup)))]
     say(render_messages(setups[0].task.prompt()) + "\n")
     rows: dict[str, object] = {
@@ -39,10 +39,11 @@ def check(project: ProjectPath, overrides: Overrides = None) -> None:
 def _losses(setup: Setup) -> Iterator[str]:
     """Each built-in reward that refuses even the task's own answer, and why."""
     for reward in setup.rewards:
-        replies = reward.builtin.right_replies(setup.args) if reward.builtin else ()
+        replies = reward.builtin.right_replies(setup.args()) if reward.builtin else ()
         scores = [
             reward(
-                setup.args, [{"role": "assistant", "content": one} if isinstance(one, str) else one]
+                setup.args(),
+                [{"role": "assistant", "content": one} if isinstance(one, str) else one],
             )
             for one in replies
         ]

@@ -10,3 +10,7 @@ Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Override a config key. May be repeated."),
 ]
+Servers = Annotated[
+    list[str] | None, typer.Option(metavar="URL", help="A vLLM server. May be repeated.")
+]
+Model = Annotated[str | None, typer.Option(help="Use this in place of model.path.")]

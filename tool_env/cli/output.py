@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from tool_env.render import printable
 
 _LOG_SECONDS = 15
+_REDRAW_SECONDS = 0.1
 
 
 def say(text: str = "") -> None:
@@ -31,15 +32,17 @@ def progress(unit: str, total: int | None) -> Iterator[Callable[[int, str], None
 
     console = Console(stderr=True)
     columns = BarColumn(bar_width=20), TextColumn("{task.description}", markup=False)
-    started = logged = time.monotonic()
+    started = logged = shown = time.monotonic()
     with Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal
     ) as bar:
         task = bar.add_task(f"0{f'/{total:,}' if total else ''} {unit}", total=total)
 
         def update(done: int, note: str) -> None:
-            nonlocal logged
-            now = time.monotonic()
+            nonlocal logged, shown
+            if (now := time.monotonic()) - shown < _REDRAW_SECONDS:
+                return
+            shown = now
             rate = done / max(now - started, 1e-9)
             parts = [f"{done:,}{f'/{total:,}' if total else ''} {unit}", f"{rate:,.1f}/s", note]
             if total and rate:

@@ -1,114 +1,177 @@
 """`tool-env rollout`"""
 
-import json
+import contextlib
+import shlex
+import signal
+import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tool_env.cli.options import Overrides, ProjectPath
+from tool_env.cli.engines import choose_engines, model_override
+from tool_env.cli.options import Model, Overrides, ProjectPath, Servers
 from tool_env.cli.output import duration, log, progress, say, table
-from tool_env.errors import InputError
+from tool_env.errors import InputError, JobStoppedError, public_url, require
 from tool_env.project import Project, load_project
 from tool_env.project.splits import SplitName
 from tool_env.render import render_ending, render_messages
 
 if TYPE_CHECKING:
-    from tool_env.rollouts import Engine, Trajectory
-    from tool_env.rollouts.summary import Summary
+    from tool_env.rollouts import Collector, Run, Trajectory
+    from tool_env.rollouts.writer import RunWriter
 
 _ERRORS_SHOWN = 5
 
 
 def rollout(
     project: ProjectPath,
-    out: Annotated[Path, typer.Option(help="The run folder to write.")],
-    server: Annotated[str | None, typer.Option(metavar="URL", help="A vLLM server.")] = None,
-    model: Annotated[str | None, typer.Option(help="Use this in place of model.path.")] = None,
+    out: Annotated[Path, typer.Option(help="The run folder. If it has a run, that goes on.")],
+    server: Servers = None,
+    chat: Annotated[
+        str | None, typer.Option(metavar="URL", help="An OpenAI-compatible API.")
+    ] = None,
+    model: Model = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Only the first tasks.")] = None,
     split: Annotated[SplitName, typer.Option(help="Which tasks.")] = "train",
+    ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Ray cluster.")] = None,
+    workers: Annotated[
+        int | None, typer.Option(min=1, help="Ray workers; else one a node.")
+    ] = None,
     show: Annotated[bool, typer.Option("--show", help="Print the best episode.")] = False,
     overrides: Overrides = None,
 ) -> None:
     """Sample a scored group of episodes for each task."""
     from tool_env.rollouts import Collector
-    from tool_env.rollouts.run import RunWriter, check_unused
-    from tool_env.rollouts.summary import Summary
+    from tool_env.rollouts.identity import engine_identity, project_identity
+    from tool_env.rollouts.writer import RunWriter
 
-    overrides = list(overrides or ())
-    if model is not None:
-        name = str(Path(model).resolve()) if Path(model).is_dir() else model
-        overrides.append(f"model.path={json.dumps(name)}")
-    loaded = load_project(project, overrides)
+    if ray is not None and not server and not chat:
+        raise InputError("--ray needs --server or --chat")
+    loaded = load_project(project, [*(overrides or ()), *model_override(model)])
     for note in loaded.notes:
         log(f"note: {note}")
-    check_unused(out)
-    tasks = loaded.split(split).positions[:limit]
-    engine = _engine(loaded, server)
-    summary, best = Summary(), None
-    described = {"kind": type(engine).__name__, "model": engine.model}
-    with (
-        Collector.from_project(loaded, engine, split) as collector,
-        RunWriter(out, loaded.config.record(), described) as run,
-        progress("episodes", len(tasks) * collector.group_size) as update,
-    ):
-        started = time.monotonic()
-        for group in collector.collect(tasks):
-            run.append(group.trajectories)
-            summary.add(group.trajectories)
-            best = max([*filter(None, [best]), *group.trajectories], key=_rank)
-            update(summary.episodes, f"mean reward {_mean(summary)}")
-        seconds = time.monotonic() - started
-    if show and best is not None and best.reward is not None:
-        say(render_messages(best.messages))
-        say(render_ending(best.stop_reason, best.reward, best.rewards, best.reasons) + "\n")
-    _report(summary, seconds, out)
-    if summary.unscored:
+    tasks, identity = loaded.split(split).positions[:limit], project_identity(loaded, split)
+    with RunWriter(out) as writer:
+        writer.check(identity)  # before any model loads
+        engines = choose_engines(loaded, server, chat)
+        with _resumable(), Collector.from_project(loaded, engines, split) as collector:
+            if ray is not None:
+                collector.runner = _ray_runner(ray, workers, loaded, split, engines)
+            engine = {"kind": type(engines[0]).__name__, "model": engines[0].model}
+            identity |= engine_identity(engines[0])
+            run = writer.begin(
+                {"config": loaded.config.record(), "engine": engine, "identity": identity}
+            )
+            speed = _collect(collector, writer, tasks)
+    if show:
+        _show_best(run)
+    if _summarise(run, speed):
+        log(f"To redo the unscored episodes: {_command()}")
         raise typer.Exit(1)
 
 
-def _engine(project: Project, server: str | None) -> "Engine":
-    from tool_env.rollouts import TransformersEngine, VLLMServer
+def _ray_runner(
+    address: str, workers: int | None, project: Project, split: SplitName, engines: Any
+) -> Any:
+    require("ray", extra="ray", purpose="--ray")
+    from tool_env.rollouts import cluster
 
-    if server is not None:
-        engine = VLLMServer(server, project.model)
-        other = (
-            f" (not model.path, {project.model})"
-            if project.model not in (None, engine.model)
-            else ""
-        )
-        log(f"engine: a vLLM server with {engine.model}{other}")
-        return engine
-    if project.model is None:
-        raise InputError("there is no model: set model.path, or give --model or --server")
-    log(f"engine: transformers with {project.model}")
-    return TransformersEngine(project.model)
+    cluster.connect(address)
+    runner = cluster.RayRunner(project, split, engines, workers)
+    log(f"Ray workers: {runner.lanes}")
+    return runner
 
 
-def _rank(trajectory: "Trajectory") -> tuple[bool, float]:
-    return trajectory.reward is not None, trajectory.reward or 0.0
+def _collect(collector: "Collector", writer: "RunWriter", tasks: list[int]) -> str:
+    """Sample what the run lacks. Returns how fast that went."""
+    from tool_env.rollouts.summary import Summary
+
+    new = [position for position in tasks if position not in writer.done]
+    redone = sum(one.reward is None for group in writer.unscored(tasks) for one in group)
+    if writer.done:
+        log(f"resuming: {len(new):,} groups to add, {redone:,} unscored episodes to redo")
+    sampled, started = Summary(), time.monotonic()
+    with progress("episodes", len(new) * collector.group_size + redone) as update:
+
+        def count(trajectory: "Trajectory") -> None:
+            sampled.add([trajectory])
+            update(sampled.episodes, f"mean reward {_number(sampled.mean_reward)}")
+
+        collector.runner.on_episode = count
+        for group in collector.collect(new, redo=writer.unscored(tasks)):
+            writer.append(group.trajectories)
+    seconds = time.monotonic() - started
+    writer.finish()
+    return (
+        f"{sampled.episodes:,} episodes in {duration(seconds)}: {sampled.episodes / seconds:,.2f} "
+        f"episodes/s, {sampled.sampled_tokens / seconds:,.0f} sampled tokens/s"
+    )
 
 
-def _mean(summary: "Summary") -> str:
-    return "none" if summary.mean_reward is None else f"{summary.mean_reward:.3f}"
+@contextlib.contextmanager
+def _resumable() -> Iterator[None]:
+    """However the job is stopped, say how to go on with it."""
+    status = 130
+
+    def terminate(*_: object) -> None:
+        nonlocal status
+        status = 143
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGTERM, terminate)
+    try:
+        yield
+    except KeyboardInterrupt:
+        log(f"Stopped. To resume: {_command()}")
+        raise typer.Exit(status) from None
+    except (JobStoppedError, OSError) as error:
+        log(f"Stopped: {error}\nTo resume: {_command()}")
+        raise typer.Exit(1) from None
 
 
-def _report(summary: "Summary", seconds: float, out: Path) -> None:
+def _command() -> str:
+    return shlex.join(
+        ["tool-env", *(public_url(word) if "://" in word else word for word in sys.argv[1:])]
+    )
+
+
+def _show_best(run: "Run") -> None:
+    best = max(
+        (one for one in run if one.reward is not None),
+        key=lambda one: one.reward or 0,
+        default=None,
+    )
+    if best is not None:
+        say(render_messages(best.messages))
+        say(render_ending(best.stop_reason, best.reward or 0, best.rewards, best.reasons) + "\n")
+
+
+def _summarise(run: "Run", speed: str) -> int:
+    """Print the whole run's figures. Returns how many episodes are unscored."""
+    from tool_env.rollouts.summary import summarise
+
+    summary = summarise(run)
     episodes = summary.episodes
     rows: dict[str, object] = {
-        "run": out,
+        "run": run.folder,
         "episodes": f"{episodes:,} in {summary.groups:,} groups, {summary.unscored:,} unscored",
-        "mean reward": _mean(summary),
+        "mean reward": _number(summary.mean_reward),
         "signal": f"rewards differ in {summary.groups_with_signal:,} of {summary.groups:,} groups",
         "stop reasons": ", ".join(
             f"{name} {n:,}" for name, n in summary.stop_reasons.most_common()
         ),
         "an episode": f"{summary.turns / episodes:.1f} turns, {summary.tool_calls / episodes:.1f} "
         f"tool calls, {summary.sampled_tokens / episodes:,.0f} sampled tokens",
-        "time": f"{duration(seconds)}, {episodes / seconds:,.2f} episodes/s, "
-        f"{summary.sampled_tokens / seconds:,.0f} sampled tokens/s",
+        "this job": speed,
     }
     say(table(rows))
     for error, count in summary.errors.most_common(_ERRORS_SHOWN):
         log(f"{count:,} unscored: {error}")
+    return summary.unscored
+
+
+def _number(value: float | None) -> str:
+    return "none" if value is None else f"{value:.3f}"

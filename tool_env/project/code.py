@@ -5,46 +5,69 @@ import importlib
 import sys
 import traceback
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
-from tool_env.decorated import Decorated
 from tool_env.errors import InputError, describe
-from tool_env.rewards import BUILTIN
+from tool_env.rewards import BUILTIN, Reward
+from tool_env.tools import Tool
+from tool_env.tools.state import methods
 
 _MODULES = ("env", "tools", "rewards")
 
 
-def definitions(folder: Path) -> list[Decorated]:
-    """Every tool and reward at the top level of the project's modules, each once."""
-    with _importable(folder.resolve()):
-        files = [folder.resolve() / f"{name}.py" for name in _MODULES]
-        modules = [_import(file) for file in files if file.is_file()]
-    found = [item for module in modules for item in vars(module).values()]
-    # A built-in reward that a module imports, perhaps to call it, is not one of the project's.
-    return list(
-        dict.fromkeys(
-            item for item in found if isinstance(item, Decorated) and item not in BUILTIN.values()
-        )
+@dataclass(frozen=True)
+class Code:
+    names: dict[str, Any]
+    """What the modules define or import at the top level."""
+    tools: list[Any]
+    """Tools, and classes whose methods are tools."""
+    rewards: list[Reward]
+    files: list[Path]
+    """Every file of the project's that was imported."""
+
+
+def load_code(folder: Path) -> Code:
+    folder = folder.resolve()
+    with _importable(folder) as files:
+        modules = [_import(file) for name in _MODULES if (file := folder / f"{name}.py").is_file()]
+    items = [item for module in modules for item in vars(module).items()]
+    found = list({id(value): value for _, value in items}.values())
+    classes = [one for one in found if isinstance(one, type) and methods(one)]
+    # A base class is there for its subclass, and a built-in reward for a reward that calls it.
+    bases = {base for one in classes for base in one.__mro__[1:]}
+    return Code(
+        names=dict(items),
+        tools=[one for one in found if isinstance(one, Tool)]
+        + [one for one in classes if one not in bases],
+        rewards=[one for one in found if isinstance(one, Reward) and one not in BUILTIN.values()],
+        files=sorted(files),
     )
 
 
 @contextlib.contextmanager
-def _importable(folder: Path) -> Iterator[None]:
-    """Let the project's modules import each other, without meeting another project's."""
+def _importable(folder: Path) -> Iterator[list[Path]]:
+    """Let the project's modules import each other, without meeting another project's.
+
+    The list that this yields is filled, at the end, with the files that were imported.
+    """
     hidden = {name: sys.modules.pop(name) for name in _MODULES if name in sys.modules}
     before, wrote_bytecode = set(sys.modules), sys.dont_write_bytecode
     sys.path.insert(0, str(folder))
     # Bytecode is dated to the second, so it could hide an edit made just after a load.
     sys.dont_write_bytecode = True
     importlib.invalidate_caches()
+    files: list[Path] = []
     try:
-        yield
+        yield files
     finally:
         sys.dont_write_bytecode = wrote_bytecode
         own = [name for name in sys.modules.keys() - before if _is_own(name, folder)]
         for name in own:
-            del sys.modules[name]
+            if file := getattr(sys.modules.pop(name), "__file__", None):
+                files.append(Path(file))
         sys.modules.update(hidden)
         sys.path.remove(str(folder))
         # Last on the path, the folder still serves an import made inside a tool or a reward.

@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import Field, PositiveInt
 
-from tool_env.episode import Limits
 from tool_env.errors import public_url
+from tool_env.setups import Limits, Seconds
+from tool_env.tools.mcp import server_label
 
 AdvantageEstimator = Literal["grpo", "dr_grpo", "rloo"]
 
@@ -28,6 +29,8 @@ class Data(Section, frozen=True):
 class Model(Section, frozen=True, coerce_numbers_to_str=True):
     path: str | None = None
     chat_template_kwargs: dict[str, Any] = Field(default_factory=dict)
+    vllm: dict[str, Any] = Field(default_factory=dict)
+    chat_options: dict[str, Any] = Field(default_factory=dict)
     qlora_rank: PositiveInt | None = None
     qlora_alpha: PositiveInt | None = None
     name: str | None = None
@@ -49,6 +52,10 @@ class Sampling(Section, frozen=True):
 class Rollout(Limits, Sampling, frozen=True):
     max_context_window: PositiveInt | None = None
     concurrency: PositiveInt | None = None
+    server_wait: Annotated[float, Field(ge=0)] = 300
+    request_timeout: Seconds | None = None
+    user: str | None = None
+    mcp_url: str | list[str] | None = None
     thinking_mode: Literal["disabled"] | None = None
 
 
@@ -61,18 +68,41 @@ class Wikipedia(Section, frozen=True):
     cache: bool | str = True
 
 
+class McpServer(Section, frozen=True, coerce_numbers_to_str=True):
+    command: str | list[str] | None = None
+    url: str | None = None
+    env: dict[str, str] = Field(default_factory=dict)
+    headers: dict[str, str] = Field(default_factory=dict)
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, given: object) -> object:
+        if isinstance(given, str):
+            return {"url" if given.startswith(("http://", "https://")) else "command": given}
+        return given
+
+
 class Tools(Section, frozen=True):
+    mcp: Annotated[
+        list[McpServer],
+        pydantic.BeforeValidator(lambda one: one if isinstance(one, list) else [one]),
+    ] = Field(default_factory=list)
     wikipedia: Wikipedia | None = None
 
 
-class Judge(Section, frozen=True):
+class Endpoint(Section, frozen=True):
     url: str
     model: str
     api_key_env: str = "OPENAI_API_KEY"
     options: dict[str, Any] = Field(default_factory=dict)
 
 
+class Persona(Endpoint, frozen=True):
+    description: str | None = None
+
+
 class Algorithm(Section, frozen=True):
+    drop_uniform_groups: bool = False
     adv_estimator: AdvantageEstimator = "grpo"
     loss_fn: Literal["ppo", "importance_sampling"] = "ppo"
     kl_penalty_coef: Annotated[float, Field(ge=0)] = 0.0
@@ -90,7 +120,8 @@ class Config(Section, frozen=True):
     model: Model = Model()
     rollout: Rollout = Rollout()
     rewards: dict[str, float] | None = None
-    judge: Judge | None = None
+    judge: Endpoint | None = None
+    persona: Persona | None = None
     tools: Tools = Tools()
     algorithm: Algorithm = Algorithm()
     trainer: Trainer = Trainer()
@@ -128,10 +159,21 @@ class Config(Section, frozen=True):
     def record(self) -> dict[str, Any]:
         """Every key with its value, as JSON. An address loses any password or query in it."""
         record = self.model_dump(mode="json")
-        for section, key in ((record["tools"]["wikipedia"], "api"), (record["judge"], "url")):
+        record["tools"]["mcp"] = [server_label(one.command, one.url) for one in self.mcp_servers]
+        del record["rollout"]["mcp_url"]
+        record["model"]["vllm"].pop("hf_token", None)
+        addressed = [record["tools"]["wikipedia"], record["judge"], record["persona"]]
+        for section, key in zip(addressed, ("api", "url", "url"), strict=True):
             if section and section[key]:
                 section[key] = public_url(section[key])
         return record
+
+    @property
+    def mcp_servers(self) -> list[McpServer]:
+        urls = self.rollout.mcp_url or []
+        return self.tools.mcp + [
+            McpServer(url=url) for url in ([urls] if isinstance(urls, str) else urls)
+        ]
 
     @property
     def limits(self) -> dict[str, Any]:

@@ -6,16 +6,17 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from tool_env.env import ToolUseEnv, by_name
-from tool_env.episode import look_up
+from tool_env.env import ToolUseEnv
 from tool_env.errors import InputError, located
-from tool_env.project.code import definitions
+from tool_env.project.code import Code, load_code
 from tool_env.project.config import Config
 from tool_env.project.config_file import ConfigFile, read_config
 from tool_env.project.splits import Split, SplitName, read_splits
 from tool_env.rewards import BUILTIN, Reward, judge, reward
+from tool_env.setups import by_name, look_up, tools_by_name
 from tool_env.tasks import Task
-from tool_env.tools import Tool, wikipedia_page, wikipedia_search
+from tool_env.tools import Tool, mcp_tools, wikipedia_page, wikipedia_search
+from tool_env.users import User, persona
 
 STARTER = Path(__file__).with_name("starter")
 
@@ -24,8 +25,10 @@ STARTER = Path(__file__).with_name("starter")
 class Project:
     file: ConfigFile
     splits: dict[SplitName, Split]
-    tools: list[Tool]
+    tools: list[Any]
     rewards: list[Reward]
+    user: User | None
+    code_files: list[Path]
     notes: list[str]
     """What the user should know, such as a built-in name that the project redefines."""
 
@@ -53,7 +56,7 @@ class Project:
 
     def env(self, split: SplitName = "train", **changes: Any) -> ToolUseEnv:
         """The project's environment. `changes` are arguments of `ToolUseEnv`."""
-        own: dict[str, Any] = {"tools": self.tools, "rewards": self.rewards}
+        own: dict[str, Any] = {"tools": self.tools, "rewards": self.rewards, "user": self.user}
         own["tasks"] = self.split(split).tasks
         return ToolUseEnv(**own | self.config.limits | changes)
 
@@ -61,23 +64,30 @@ class Project:
 def load_project(path: str | os.PathLike[str], overrides: Iterable[str] = ()) -> Project:
     """Read and check a project, given its folder or config file. An override is `KEY=VALUE`."""
     file = read_config(_config_path(Path(path)), overrides)
-    defined = definitions(file.path.parent)
-    tools = by_name(Tool, [item for item in defined if isinstance(item, Tool)])
-    rewards = by_name(Reward, [item for item in defined if isinstance(item, Reward)])
+    return assemble(file, read_splits(file))
+
+
+def assemble(file: ConfigFile, splits: dict[SplitName, Split]) -> Project:
+    """Join a config and its tasks with the code beside the config."""
+    code = load_code(file.path.parent)
+    own_tools, rewards = tools_by_name(code.tools), by_name(Reward, code.rewards)
     builtin_tools, judges = _builtin_tools(file), _judges(file)
     notes = [
         f"{item.source}: this {item.name} is used in place of the built-in one"
-        for own, builtin in ((tools, builtin_tools), (rewards, BUILTIN | judges))
+        for own, builtin in ((own_tools, builtin_tools), (rewards, BUILTIN | judges))
         for item in own.values()
         if item.name in builtin
     ]
-    rewards, splits = judges | rewards, read_splits(file)
+    rewards = judges | rewards
     if names := list(file.config.rewards or ()):
         # The project's other rewards stay at hand, for the rows that name them.
         rewards |= _weighted(file, BUILTIN | rewards)
         splits = {name: _with_rewards(split, names) for name, split in splits.items()}
-    all_tools = list((builtin_tools | tools).values())
-    project = Project(file, splits, all_tools, list(rewards.values()), notes)
+    tools = [tool for tool in builtin_tools.values() if tool.name not in own_tools]
+    tools += code.tools + _mcp_tools(file)
+    project = Project(
+        file, splits, tools, [*rewards.values()], _user(file, code), code.files, notes
+    )
     for setup in (setup for split in splits for setup in project.env(split).setups):
         if not setup.rewards:
             raise InputError(
@@ -113,6 +123,26 @@ def _builtin_tools(file: ConfigFile) -> dict[str, Tool]:
     makers = [wikipedia_search, wikipedia_page] if wikipedia.read_page else [wikipedia_search]
     with located(file.where("tools.wikipedia")):
         return by_name(Tool, [make(**settings) for make in makers])
+
+
+def _mcp_tools(file: ConfigFile) -> list[Tool]:
+    with located(file.where("tools.mcp" if file.config.tools.mcp else "rollout.mcp_url")):
+        servers = [server.model_dump() for server in file.config.mcp_servers]
+        return [tool for server in servers for tool in mcp_tools(**server, cwd=file.path.parent)]
+
+
+def _user(file: ConfigFile, code: Code) -> User | None:
+    config = file.config
+    users = {name: one for name, one in code.names.items() if callable(one) and name[0] != "_"}
+    if config.persona is not None:
+        with located(file.where("persona")):
+            played = persona(**config.persona.model_dump(), timeout=config.rollout.tool_timeout)
+        users.setdefault("persona", played)
+    if (name := config.rollout.user or ("persona" if config.persona else None)) is None:
+        return None
+    with located(file.where("rollout.user")):
+        user = look_up("simulated user", name, users)
+    return user if isinstance(user, User) else User(user)
 
 
 def _judges(file: ConfigFile) -> dict[str, Reward]:

@@ -27,6 +27,8 @@ _BAD_QUERY = (
 
 
 class LiveWiki:
+    rate_limited = True
+
     def __init__(self, api: str, contact: str | None, requests_per_minute: float) -> None:
         self.identity = public_url(api)
         address = urllib.parse.urlsplit(self.identity)

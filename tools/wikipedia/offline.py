@@ -42,6 +42,8 @@ _ASKING = frozenset(
 class OfflineWiki:
     """An index folder, or a small file of pages that is indexed in memory on first use."""
 
+    rate_limited = False
+
     def __init__(self, path: Path) -> None:
         self._path = path.resolve()
         self._lock = threading.Lock()

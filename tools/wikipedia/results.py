@@ -15,6 +15,7 @@ class Result(TypedDict):
 
 
 class Wiki(Protocol):
+    rate_limited: bool
     identity: str
     """Differs between wikis that can give different results."""
 

@@ -87,6 +87,7 @@ class _WikiTool(BuiltinTool):
         self, action: Callable[..., Any], wiki: Wiki, name: str, cache: CacheSetting
     ) -> None:
         self._made_from = action, wiki, name, cache
+        self.rate_limited = wiki.rate_limited
         self._action = functools.partial(action, wiki)
         called_directly = functools.partial(self._action, 60)
         called_directly.__doc__ = action.__doc__

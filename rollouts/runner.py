@@ -1,0 +1,139 @@
+"""Start the episodes of a group as there is room for them, and gather their trajectories."""
+
+import asyncio
+import functools
+import sys
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from tool_env.chat import Message
+from tool_env.chat.template import ChatTemplate, Prompt
+from tool_env.chat.vocabulary import Vocabulary
+from tool_env.episode import Episode
+from tool_env.errors import InputError, PromptError, TemplateError, located
+from tool_env.project.config import Sampling
+from tool_env.rollouts.admission import Growth
+from tool_env.rollouts.engines import ChatAPI
+from tool_env.rollouts.fleet import Fleet, Pace
+from tool_env.rollouts.policies import ChatPolicy, Draw, Policy, Reply, TokenPolicy
+from tool_env.rollouts.sampler import sample
+from tool_env.rollouts.tokens import Tokens
+from tool_env.rollouts.trajectory import Trajectory
+from tool_env.setups import Setup
+
+Spawn = Callable[[Coroutine[Any, Any, Any]], asyncio.Task[Any]]
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """Some episodes of one task."""
+
+    position: int
+    samples: Sequence[int]
+    repeat: int = 0
+    """How often the task has been sampled before, so that an epoch does not reuse seeds."""
+
+
+class Runner(Protocol):
+    lanes: int
+    """How many groups can be starting at once."""
+    on_episode: Callable[[Trajectory], None]
+
+    def open(self, spawn: Spawn) -> Sequence[asyncio.Task[Any]]:
+        """Begin a stream of groups. Returns the background tasks, to be cancelled at its end."""
+
+    async def start(self, order: Order, spawn: Spawn) -> Awaitable[list[Trajectory]]:
+        """Return once all the episodes have started, with a way to wait for them."""
+
+
+class LocalRunner:
+    def __init__(
+        self,
+        setups: Sequence[Setup],
+        engines: Sequence[Any],
+        sampling: Sampling,
+        pace: Pace,
+        max_context_window: int | None,
+        chat_template_kwargs: Mapping[str, Any] | None,
+    ) -> None:
+        """Refuses a model whose template cannot carry these tasks."""
+        self.lanes = len(engines)
+        self.on_episode: Callable[[Trajectory], None] = lambda _: None
+        self._setups, self._engines, self._sampling, self._pace = setups, engines, sampling, pace
+        self._template_kwargs, self._template = chat_template_kwargs, None
+        self._window = max_context_window or sys.maxsize
+        if len(models := {engine.model for engine in engines}) != 1:
+            raise InputError(
+                f"the servers must have one model, and have {', '.join(sorted(models))}"
+            )
+        if not isinstance(engines[0], ChatAPI):
+            self._window = min(self._window, *(engine.context_window for engine in engines))
+            with located(engines[0].model):
+                self._template = ChatTemplate(
+                    Vocabulary(engines[0].tokenizer), chat_template_kwargs
+                )
+                _check(self._template, setups)
+        # Until a turn has been seen, it is guessed to be a long reply and a short result.
+        self._growth = Growth(
+            setups[0].rules.limits.max_turns, min(sampling.max_tokens, 1024) + 256
+        )
+
+    def open(self, spawn: Spawn) -> Sequence[asyncio.Task[Any]]:
+        self._fleet = Fleet(self._engines, self._pace, self._window, self._growth)
+        return [spawn(station.watch()) for station in self._fleet.stations]
+
+    async def start(self, order: Order, spawn: Spawn) -> Awaitable[list[Trajectory]]:
+        setup, fleet, episodes = self._setups[order.position], self._fleet, []
+        make_policy, prompt_tokens = self._policies(setup)
+        async with fleet.place(prompt_tokens) as placement:
+            for number in order.samples:
+                seat = await fleet.admit(placement)
+                draw = Draw(
+                    seat, self._sampling, self._window, (order.position, order.repeat, number)
+                )
+                episodes.append(spawn(self._sample(setup, make_policy(draw), draw, number)))
+        return asyncio.gather(*episodes)
+
+    async def _sample(self, setup: Setup, policy: Policy, draw: Draw, number: int) -> Trajectory:
+        try:
+            trajectory = await sample(setup, policy, number, self._engines[0].model)
+        finally:
+            draw.seat.leave()
+        self.on_episode(trajectory)
+        return trajectory
+
+    def _policies(self, setup: Setup) -> tuple[Callable[[Draw], Policy], int]:
+        """A way to make each episode's policy, and the size of the prompt that they share."""
+        if self._template is None:
+            return functools.partial(ChatPolicy, chat_template_kwargs=self._template_kwargs), 0
+        try:
+            prompt: Prompt = self._template.first_prompt(setup.task.prompt(), setup.schemas)
+        except TemplateError as error:
+            problem = str(error)
+        else:
+            if (size := len(prompt.ids)) < self._window:
+                return functools.partial(TokenPolicy, template=self._template, prompt=prompt), size
+            problem = f"the prompt has {size:,} tokens, and the context holds {self._window:,}"
+        return lambda _: _Unplayable(f"{setup.name}: {problem}"), 0
+
+
+class _Unplayable:
+    """The policy for a task whose first prompt cannot be sent."""
+
+    def __init__(self, problem: str) -> None:
+        self._problem = problem
+        self.tokens: Tokens | None = Tokens([])
+
+    async def reply(self, episode: Episode, new: list[Message]) -> Reply | None:
+        raise PromptError(self._problem)
+
+
+def _check(template: ChatTemplate, setups: Sequence[Setup]) -> None:
+    """Try the template on one task of each shape."""
+    if any(setup.schemas for setup in setups):
+        template.check_tool_use(setups[0].rules.parser)
+    shapes = {(*(one["role"] for one in s.task.messages), bool(s.schemas)): s for s in setups}
+    for setup in shapes.values():
+        with located(setup.name):
+            template.first_prompt(setup.task.prompt(), setup.schemas)
