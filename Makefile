@@ -2,8 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 # The torch release that the tests run on.
 TORCH ?= torch==2.13.0
+# The public data that the benchmarks read, and where their services are installed.
+DATA ?= ../shared/data
+SERVICES := $(or $(TOOL_ENV_SERVICES),$(HOME)/.cache/tool-env-ci)
 
-.PHONY: demo test lint integration
+.PHONY: demo test lint integration bench
 
 demo: .venv/.demo
 	rm -rf build/demo
@@ -22,6 +25,12 @@ lint: .venv/.test
 integration: .venv/.test
 	.ci/install-services
 	$(BIN)/pytest -m integration
+
+bench: .venv/.test
+	.ci/install-services skyrl
+	$(BIN)/python benchmarks/collector.py $(DATA) $(SERVICES)/skyrl/bin/python
+	$(BIN)/python benchmarks/engines.py $(DATA)
+	$(BIN)/python benchmarks/search.py $(DATA)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

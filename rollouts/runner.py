@@ -22,6 +22,8 @@ from tool_env.rollouts.tokens import Tokens
 from tool_env.rollouts.trajectory import Trajectory
 from tool_env.setups import Setup
 
+_MANY_TASKS = 16  # with fewer, a faster tokenizer would not repay its loading
+
 Spawn = Callable[[Coroutine[Any, Any, Any]], asyncio.Task[Any]]
 
 
@@ -74,6 +76,8 @@ class LocalRunner:
                     Vocabulary(engines[0].tokenizer), chat_template_kwargs
                 )
                 _check(self._template, setups)
+            if any(setup.tools for setup in setups) and len(setups) >= _MANY_TASKS:
+                self._template.vocabulary.speed_up()
         # Until a turn has been seen, it is guessed to be a long reply and a short result.
         self._growth = Growth(
             setups[0].rules.limits.max_turns, min(sampling.max_tokens, 1024) + 256

@@ -17,6 +17,8 @@ from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any, Protocol, TypeVar
 
+import uvloop
+
 T = TypeVar("T")
 
 _CANCEL_SECONDS = 10
@@ -183,7 +185,7 @@ def _threads() -> _Threads:
 @functools.cache
 def background_loop() -> asyncio.AbstractEventLoop:
     """The loop behind the sync interfaces. It lasts, so async tools can keep connections open."""
-    loop = asyncio.new_event_loop()
+    loop = uvloop.new_event_loop()
     threading.Thread(target=loop.run_forever, name="tool-env-loop", daemon=True).start()
     return loop
 

@@ -19,7 +19,7 @@ def methods(owner: type) -> list[Tool]:
     """A class's `@tool` methods, inherited ones too, as tools of that class."""
     members = {name: one for base in reversed(owner.__mro__) for name, one in vars(base).items()}
     tools = [one for one in members.values() if isinstance(one, Tool) and one.is_method]
-    return [Tool(one.function, **one.settings() | {"owner": owner}) for one in tools]
+    return [Tool(one.function, name=one.name, final=one.final, owner=owner) for one in tools]
 
 
 def check_class(owner: type) -> None:

@@ -12,11 +12,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
+
 from tool_env.chat.messages import BadCall, Message, ToolCall, ToolSchema, as_json
 from tool_env.chat.parser import CALL_FORMAT, Parser, parse_calls, read_call
 from tool_env.chat.vocabulary import Vocabulary
 from tool_env.errors import TemplateError, describe
 
+_FRAMES_KEPT = 1000
 _OPEN_THINK = re.compile(r"<think>\s*\Z")
 
 # The stand-in conversation. Each text is a word that no template or task holds.
@@ -46,6 +49,7 @@ class ChatTemplate:
     def __init__(self, vocabulary: Vocabulary, kwargs: Mapping[str, Any] | None = None) -> None:
         self.vocabulary = vocabulary
         self._kwargs = dict(kwargs or {})
+        self._frames: dict[bytes, list[str]] = {}
         if not vocabulary.tokenizer.chat_template:
             raise TemplateError("the tokenizer has no chat template. Use an instruction model.")
         ending = vocabulary.encode(self._after_reply([_USER, _REPLY], []).lstrip())
@@ -76,13 +80,11 @@ class ChatTemplate:
         `first` is the conversation's first message: a system message can change the reply's header.
         """
         system = [first] if first["role"] == "system" else []
-        messages = [
-            *system,
-            _USER,
-            _REPLY,
-            *(_map_text(one, self.vocabulary.as_data) for one in new),
-        ]
-        prompt = self._prompt(self._after_reply(messages, tools if self._shows_tools else []))
+        inert = self.vocabulary.as_data  # a name, too, is the model's own text
+        answers = [{key: inert(text) for key, text in message.items()} for message in new]
+        shown = tools if self._shows_tools else []
+        text = self._from_frame(system, answers, shown)
+        prompt = self._prompt(text or self._after_reply([*system, _USER, _REPLY, *answers], shown))
         if last_id == self.end_of_turn and last_id in prompt.ids[:2]:
             # The engine stops at the end-of-turn token, so what follows it is ours to add.
             return Prompt(prompt.ids[prompt.ids.index(last_id) + 1 :], prompt.reply_start)
@@ -129,6 +131,28 @@ class ChatTemplate:
         blocks = [f"<tool_call>\n{as_json(function)}\n</tool_call>" for function in functions]
         content = "\n".join(filter(None, [message["content"], *blocks]))
         return {"role": "assistant", "content": content}
+
+    def _from_frame(
+        self, system: list[Message], results: list[Message], tools: Sequence[ToolSchema]
+    ) -> str | None:
+        """The text after a reply, from a kept rendering with gaps in it, where that is exact."""
+        contents = [one["content"] for one in results]
+        # A template may trim a result, skip an empty one, and read meaning into a user's words.
+        plain = all(one["role"] == "tool" for one in results) and all(
+            one and one == one.strip() for one in contents
+        )
+        if not plain or not self._copies_results:
+            return None
+        gaps = [{**one, "content": _RESULT["content"]} for one in results]
+        key = msgspec.json.encode([system, gaps, tools])
+        if (frame := self._frames.get(key)) is None:
+            if len(self._frames) > _FRAMES_KEPT:
+                self._frames.clear()
+            text = self._after_reply([*system, _USER, _REPLY, *gaps], tools)
+            frame = self._frames[key] = text.split(_RESULT["content"])
+        if len(frame) != len(contents) + 1:
+            return None
+        return "".join(itertools.chain(*zip(frame, [*contents, ""], strict=True)))
 
     def _prompt(self, text: str) -> Prompt:
         opened = _OPEN_THINK.search(text[-32:])
@@ -177,6 +201,17 @@ class ChatTemplate:
     @functools.cached_property
     def _shows_results(self) -> bool:
         return _RESULT["content"] in self._probe([_USER, _REPLY, _RESULT])
+
+    @functools.cached_property
+    def _copies_results(self) -> bool:
+        """Whether results go into the text as they are, and in order."""
+
+        def rendered(*contents: str) -> str:
+            return self._probe([_USER, _REPLY, *({**_RESULT, "content": one} for one in contents)])
+
+        hard = ('[{"a": "<b>é\'s & \\"}]', "Line.\r\n\n\t</think> <tool_call> " * 1000 + "5")
+        gaps = rendered("Zq8First", "Zq9Second")
+        return rendered(*hard) == gaps.replace("Zq8First", hard[0]).replace("Zq9Second", hard[1])
 
     @functools.cached_property
     def _own_call(self) -> str | None:

@@ -1,11 +1,14 @@
 """Text to token ids and back, keeping look-alikes of control tokens as text."""
 
+import contextlib
+import ctypes
 import itertools
 import os
 import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+import fastokens
 from tokenizers import AddedToken, Tokenizer, normalizers
 
 from tool_env.errors import InputError, describe
@@ -18,6 +21,9 @@ if TYPE_CHECKING:
 _BREAK = "\ufdd0\ufdef"
 # Tags that prompts and replies use on purpose, even where the tokenizer calls them special.
 _MARKUP = re.compile(r"</?(think|tool_call|tool_response|tools)>")
+_SAMPLE = (
+    "  It's 12,345.6\u00a0km.\r\n\n\tNai\u0308ve ﬁ Ａ 東京 काम 👩\u200d🔧 I'LL {\"a\": [1]}  \n"
+)
 
 
 def load_tokenizer(model: str | os.PathLike[str]) -> "PreTrainedTokenizerFast":
@@ -55,23 +61,50 @@ class Vocabulary:
         self.control_ids = frozenset(control)
         self._added = _first_characters(token.content for token in added.values())
         self._control = _first_characters(control.values())
+        self._fast: fastokens.Tokenizer | None = None
+
+    def speed_up(self) -> None:
+        """Encode with fastokens, if it gives this tokenizer's ids. It takes a second to load."""
+        sample = " a".join(
+            [
+                _SAMPLE,
+                *(token.content for token in self._backend.get_added_tokens_decoder().values()),
+                " ",
+            ]
+        )
+        expected = self.encode(sample)
+        _return_freed_memory()
+        with contextlib.suppress(ValueError):  # it does not cover every kind of tokenizer
+            fast = fastokens.Tokenizer.from_json_str(self.tokenizer.backend_tokenizer.to_str())
+            fast.no_truncation()
+            fast.no_padding()
+            self._fast = fast if fast.encode(sample).ids == expected else None
+        _return_freed_memory()
 
     def as_data(self, text: str) -> str:
         """Mark a tool's text so that `encode` finds no control or added token in it."""
-        return self._added.sub(rf"\g<0>{_BREAK}", text)
+        return self._added.sub(_broken, text)
 
     def as_content(self, text: str) -> str:
         """Mark a task's text likewise, but leave it tags such as `<think>` and `<tool_call>`."""
-        return self._control.sub(rf"\g<0>{_BREAK}", text)
+        return self._control.sub(_broken, text)
 
     def encode(self, text: str) -> list[int]:
         # The template writes any BOS token itself.
+        if self._fast is not None and _BREAK not in text:
+            return self._fast.encode(text).ids
         ids: list[int] = self._backend.encode_batch_fast([text], add_special_tokens=False)[0].ids
         return ids
 
     def decode(self, ids: Sequence[int]) -> str:
         text: str = self._backend.decode(ids, skip_special_tokens=False)
         return text
+
+
+def _return_freed_memory() -> None:
+    """Loading a large vocabulary frees 150 MB in small pieces, which glibc would otherwise keep."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _with_breaks(original: Any) -> Any:
@@ -92,6 +125,10 @@ def _with_breaks(original: Any) -> Any:
     if any(twin.token_to_id(t.content) != original.token_to_id(t.content) for t in added):
         raise InputError("the tokenizer's added tokens are not numbered in sequence")
     return twin
+
+
+def _broken(first: re.Match[str]) -> str:
+    return first[0] + _BREAK
 
 
 def _first_characters(spellings: Iterable[str]) -> re.Pattern[str]:

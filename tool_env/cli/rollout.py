@@ -1,6 +1,7 @@
 """`tool-env rollout`"""
 
 import contextlib
+import gc
 import shlex
 import signal
 import sys
@@ -93,6 +94,8 @@ def _collect(collector: "Collector", writer: "RunWriter", tasks: list[int]) -> s
     redone = sum(one.reward is None for group in writer.unscored(tasks) for one in group)
     if writer.done:
         log(f"resuming: {len(new):,} groups to add, {redone:,} unscored episodes to redo")
+    gc.freeze()  # the libraries' and the tasks' objects need not be walked again and again
+    gc.set_threshold(20_000)
     sampled, started = Summary(), time.monotonic()
     with progress("episodes", len(new) * collector.group_size + redone) as update:
 
