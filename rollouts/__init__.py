@@ -1,6 +1,7 @@
 """Rollouts: drive an environment with an engine, and keep the scored groups."""
 
 from tool_env.project.config import Sampling
+from tool_env.rollouts.arrays import to_arrays
 from tool_env.rollouts.collector import Collector
 from tool_env.rollouts.engines import (
     Capacity,
@@ -31,4 +32,5 @@ __all__ = [
     "VLLMEngine",
     "VLLMServer",
     "load_run",
+    "to_arrays",
 ]

@@ -43,6 +43,7 @@ def project_identity(project: Project, split: SplitName) -> dict[str, Any]:
     tools = project.env(split).rules.tools.values()
     identity |= {
         "--split": split,
+        "made by rescore": False,
         "the task file": _digest(tasks),
         "the list of tools": _digest([tool.schema for tool in tools]),
         "the Wikipedia source": _digest(

@@ -23,8 +23,10 @@ _TOO_LONG = re.compile(
 @dataclass(frozen=True, slots=True)
 class Reply:
     action: str | Message
-    tokens: int
-    cut_by: StopReason | None
+    context: int = 0
+    """How many tokens came before it."""
+    tokens: int = 0
+    cut_by: StopReason | None = None
     """The limit that cut it short, if one did."""
 
 
@@ -62,7 +64,7 @@ class TokenPolicy:
     async def reply(self, episode: Episode, new: list[Message]) -> Reply | None:
         draw, sampling, tokens = self._draw, self._draw.sampling, self._tokens
         inserted = Prompt([], self._reply_start)
-        if episode.turns:
+        if tokens.completion_ids:
             first, last_id = episode.messages[0], tokens.completion_ids[-1]
             inserted = self._template.next_prompt(first, new, episode.setup.schemas, last_id)
         if (room := draw.window - len(tokens) - len(inserted.ids)) <= 0:
@@ -82,7 +84,10 @@ class TokenPolicy:
         tokens.add_turn(inserted.ids, completion)
         limit: StopReason = "max_context_window" if len(tokens) >= draw.window else "max_tokens"
         return Reply(
-            text, len(completion.ids), limit if completion.finish_reason == "length" else None
+            text,
+            len(request.prompt_ids),
+            len(completion.ids),
+            limit if completion.finish_reason == "length" else None,
         )
 
 
@@ -122,6 +127,7 @@ class ChatPolicy:
                 limit: StopReason = "max_context_window" if full else "max_tokens"
                 return Reply(
                     choice.message,
+                    choice.prompt_tokens,
                     choice.tokens,
                     limit if choice.finish_reason == "length" else None,
                 )

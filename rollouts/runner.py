@@ -1,9 +1,10 @@
 """Start the episodes of a group as there is room for them, and gather their trajectories."""
 
 import asyncio
+import contextlib
 import functools
 import sys
-from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -89,7 +90,7 @@ class LocalRunner:
 
     async def start(self, order: Order, spawn: Spawn) -> Awaitable[list[Trajectory]]:
         setup, fleet, episodes = self._setups[order.position], self._fleet, []
-        make_policy, prompt_tokens = self._policies(setup)
+        make_policy, prompt_tokens = self._policies(setup, setup.task.prompt())
         async with fleet.place(prompt_tokens) as placement:
             for number in order.samples:
                 seat = await fleet.admit(placement)
@@ -99,6 +100,19 @@ class LocalRunner:
                 episodes.append(spawn(self._sample(setup, make_policy(draw), draw, number)))
         return asyncio.gather(*episodes)
 
+    @contextlib.asynccontextmanager
+    async def policy(self, setup: Setup, messages: list[Message] | None) -> AsyncIterator[Policy]:
+        """The model as the policy of a single episode, which may start from stored messages."""
+        make_policy, prompt_tokens = self._policies(setup, messages or setup.task.prompt())
+        watchers = self.open(asyncio.create_task)
+        try:
+            async with self._fleet.place(prompt_tokens) as placement:
+                seat = await self._fleet.admit(placement)
+            yield make_policy(Draw(seat, self._sampling, self._window, (setup.position, 0, 0)))
+        finally:
+            for watcher in watchers:
+                watcher.cancel()
+
     async def _sample(self, setup: Setup, policy: Policy, draw: Draw, number: int) -> Trajectory:
         try:
             trajectory = await sample(setup, policy, number, self._engines[0].model)
@@ -107,12 +121,14 @@ class LocalRunner:
         self.on_episode(trajectory)
         return trajectory
 
-    def _policies(self, setup: Setup) -> tuple[Callable[[Draw], Policy], int]:
+    def _policies(
+        self, setup: Setup, messages: list[Message]
+    ) -> tuple[Callable[[Draw], Policy], int]:
         """A way to make each episode's policy, and the size of the prompt that they share."""
         if self._template is None:
             return functools.partial(ChatPolicy, chat_template_kwargs=self._template_kwargs), 0
         try:
-            prompt: Prompt = self._template.first_prompt(setup.task.prompt(), setup.schemas)
+            prompt: Prompt = self._template.first_prompt(messages, setup.schemas)
         except TemplateError as error:
             problem = str(error)
         else:

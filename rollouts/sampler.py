@@ -1,51 +1,87 @@
 """Play one episode with a policy, and record it as a trajectory."""
 
+import dataclasses
 import time
 
 from tool_env.chat.messages import Message, fresh, well_formed
 from tool_env.episode import Episode
-from tool_env.errors import InputError, JobStoppedError, describe
-from tool_env.rewards.total import Total
+from tool_env.errors import InputError, JobStoppedError, RewardError, describe
 from tool_env.rollouts.policies import Policy
 from tool_env.rollouts.trajectory import Trajectory, Turn
 from tool_env.setups import Setup
 from tool_env.workers import ON_LOOP
 
 
-async def sample(setup: Setup, policy: Policy, number: int, model: str) -> Trajectory:
+@dataclasses.dataclass(frozen=True, slots=True)
+class Opening:
+    """The first turns of a stored episode, to go on from."""
+
+    messages: list[Message]
+    turns: int
+    question: str
+
+
+async def sample(
+    setup: Setup, policy: Policy, number: int, model: str, opening: Opening | None = None
+) -> Trajectory:
     """A failure of ours makes the episode unscored."""
     episode = Episode(setup, ON_LOOP)
     turns: list[Turn] = []
-    total, failure = Total(0.0, {}, {}), None
+    failure = None
     try:
-        await episode.open()
-        await _play(episode, policy, turns)
-        total = await episode.score()
-    except Exception as error:
-        if type(error) in (InputError, JobStoppedError):  # no other episode would escape these
-            raise
-        failure = well_formed(describe(error))
+        try:
+            await episode.open()
+            if opening is not None:
+                await episode.restore(opening.messages, opening.turns)
+            await _play(episode, policy, turns)
+        except Exception as error:
+            if type(error) in (InputError, JobStoppedError):  # no other episode would escape these
+                raise
+            failure = well_formed(describe(error))
+        tokens = policy.tokens
+        trajectory = Trajectory(
+            task_id=setup.task_id,
+            group=setup.position,
+            sample=number,
+            messages=episode.messages,
+            prompt_ids=None if tokens is None else tokens.prompt_ids,
+            completion_ids=None if tokens is None else tokens.completion_ids,
+            loss_mask=None if tokens is None else tokens.loss_mask,
+            logprobs=None if tokens is None else tokens.logprobs,
+            reward=None,
+            rewards={},
+            advantage=None,
+            stop_reason="error",
+            error=failure,
+            ending=None if failure else episode.stop_reason,
+            turns=turns,
+            model=model,
+            tools=fresh(list(setup.schemas)),
+            metadata=fresh(setup.task.metadata),
+        )
+        return trajectory if failure else await scored(trajectory, episode)
     finally:
         await episode.close()
-    tokens = policy.tokens
-    return Trajectory(
-        task_id=setup.task_id,
-        group=setup.position,
-        sample=number,
-        messages=episode.messages,
-        prompt_ids=None if tokens is None else tokens.prompt_ids,
-        completion_ids=None if tokens is None else tokens.completion_ids,
-        loss_mask=None if tokens is None else tokens.loss_mask,
-        logprobs=None if tokens is None else tokens.logprobs,
-        reward=None if failure else total.value,
+
+
+async def scored(trajectory: Trajectory, episode: Episode) -> Trajectory:
+    """The trajectory of an episode that has ended, with its reward or why it has none."""
+    started = time.perf_counter()
+    try:
+        total = await episode.score()
+    except RewardError as error:
+        problem = well_formed(describe(error))
+        return dataclasses.replace(
+            trajectory, reward=None, rewards={}, reasons={}, stop_reason="error", error=problem
+        )
+    return dataclasses.replace(
+        trajectory,
+        reward=total.value,
         rewards=total.parts,
-        advantage=None,
-        stop_reason="error" if failure or not episode.stop_reason else episode.stop_reason,
-        error=failure,
         reasons=total.reasons,
-        turns=turns,
-        model=model,
-        metadata=fresh(setup.task.metadata),
+        stop_reason=episode.stop_reason or "error",
+        error=None,
+        reward_seconds=round(time.perf_counter() - started, 4),
     )
 
 
@@ -56,7 +92,7 @@ async def _play(episode: Episode, policy: Policy, turns: list[Turn]) -> None:
         if (reply := await policy.reply(episode, new)) is None:
             episode.stop_reason = "max_context_window"
             return
-        answered, new = time.perf_counter(), []
+        answered, failed_before, new = time.perf_counter(), episode.failed_calls, []
         try:
             if reply.cut_by is None:
                 new = await episode.step(reply.action)
@@ -68,8 +104,10 @@ async def _play(episode: Episode, policy: Policy, turns: list[Turn]) -> None:
             turns.append(
                 Turn(
                     start=None if tokens is None else len(tokens.completion_ids) - reply.tokens,
+                    context=reply.context,
                     tokens=reply.tokens,
                     calls=sum(message["role"] == "tool" for message in new),
+                    errors=episode.failed_calls - failed_before,
                     engine_seconds=round(answered - asked, 4),
                     tool_seconds=round(time.perf_counter() - answered, 4),
                 )

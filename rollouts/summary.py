@@ -1,13 +1,14 @@
 """Running totals over a run's groups."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import msgspec
 
 from tool_env.rollouts.run import Run, spans
-from tool_env.rollouts.trajectory import Trajectory, Turn
+from tool_env.rollouts.streak import cause_of
+from tool_env.rollouts.trajectory import Turn
 
 
 class Outcome(msgspec.Struct, gc=False):
@@ -16,46 +17,85 @@ class Outcome(msgspec.Struct, gc=False):
     group: int
     sample: int
     reward: float | None
+    rewards: dict[str, float]
     advantage: float | None
     stop_reason: str
     error: str | None
     turns: list[Turn]
+    reward_seconds: float
+
+    @property
+    def tokens(self) -> int:
+        """The episode's whole length, prompt included."""
+        return self.turns[-1].context + self.turns[-1].tokens if self.turns else 0
 
 
 @dataclass
 class Summary:
-    groups: int = 0
     groups_with_signal: int = 0
     episodes: int = 0
     turns: int = 0
     tool_calls: int = 0
+    tool_errors: int = 0
+    slowest_tool_seconds: float = 0.0
     sampled_tokens: int = 0
-    reward_sum: float = 0.0
+    tokens: int = 0
+    max_tokens: int = 0
+    rewards: dict[int, list[float]] = field(default_factory=dict)
+    """Each group's scored rewards."""
+    part_sums: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    part_counts: Counter[str] = field(default_factory=Counter)
+    seconds: dict[str, float] = field(
+        default_factory=lambda: dict.fromkeys(("engine", "tools", "rewards"), 0.0)
+    )
     stop_reasons: Counter[str] = field(default_factory=Counter)
-    errors: Counter[str] = field(default_factory=Counter)
+    _causes: Counter[str] = field(default_factory=Counter)
+    _examples: dict[str, str] = field(default_factory=dict)
 
-    def add(self, group: Sequence[Trajectory | Outcome]) -> None:
-        self.groups += 1
-        self.groups_with_signal += any(trajectory.advantage for trajectory in group)
-        for trajectory in group:
-            self.episodes += 1
-            self.turns += len(trajectory.turns)
-            self.tool_calls += sum(turn.calls for turn in trajectory.turns)
-            self.sampled_tokens += sum(turn.tokens for turn in trajectory.turns)
-            self.stop_reasons[trajectory.stop_reason] += 1
-            if trajectory.reward is None:
-                self.errors[str(trajectory.error)] += 1
-            else:
-                self.reward_sum += trajectory.reward
+    def add(self, group: Sequence[Outcome]) -> None:
+        self.rewards[group[0].group] = [one.reward for one in group if one.reward is not None]
+        self.groups_with_signal += any(one.advantage for one in group)
+        self.episodes += len(group)
+        for one in group:
+            self.stop_reasons[one.stop_reason] += 1
+            self.tokens += (tokens := one.tokens)
+            self.max_tokens = max(self.max_tokens, tokens)
+            self.seconds["rewards"] += one.reward_seconds
+            for name, value in one.rewards.items():
+                self.part_sums[name] += value
+                self.part_counts[name] += 1
+            for turn in one.turns:
+                self._add_turn(turn)
+            if one.reward is None:
+                self._causes[cause := cause_of(str(one.error))] += 1
+                self._examples.setdefault(cause, str(one.error))
+
+    def _add_turn(self, turn: Turn) -> None:
+        self.turns += 1
+        self.tool_calls += turn.calls
+        self.tool_errors += turn.errors
+        self.sampled_tokens += turn.tokens
+        self.seconds["engine"] += turn.engine_seconds
+        self.seconds["tools"] += turn.tool_seconds
+        self.slowest_tool_seconds = max(self.slowest_tool_seconds, turn.tool_seconds)
+
+    @property
+    def groups(self) -> int:
+        return len(self.rewards)
 
     @property
     def unscored(self) -> int:
-        return self.errors.total()
+        return self._causes.total()
+
+    @property
+    def causes(self) -> dict[str, int]:
+        """How many episodes are unscored for each cause, which is shown by one of its messages."""
+        return {self._examples[cause]: count for cause, count in self._causes.most_common()}
 
     @property
     def mean_reward(self) -> float | None:
         scored = self.episodes - self.unscored
-        return self.reward_sum / scored if scored else None
+        return sum(map(sum, self.rewards.values())) / scored if scored else None
 
 
 def summarise(run: Run) -> Summary:

@@ -12,6 +12,7 @@ from typing import Any, Self
 import filelock
 import msgspec
 
+from tool_env.drafts import drafted
 from tool_env.errors import InputError
 from tool_env.rollouts.card import dataset_card
 from tool_env.rollouts.run import FORMAT_VERSION, RECORD, TRAJECTORIES, Run, Span, spans
@@ -146,13 +147,7 @@ def _stamp() -> dict[str, Any]:
 
 
 def _replace(path: Path, chunks: Iterable[bytes]) -> None:
-    """Write a file so that it is either as it was, or whole."""
-    draft = path.with_name(f".{path.name}.draft")
-    try:
-        with draft.open("wb") as file:
-            file.writelines(chunks)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with drafted(path) as draft, draft.open("wb") as file:
+        file.writelines(chunks)
+        file.flush()
+        os.fsync(file.fileno())

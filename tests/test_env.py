@@ -179,6 +179,8 @@ def test_render_shows_the_episode_and_nothing_drives_the_terminal(capsys):
         human.step(action)
     assert "[tool echo]\n  \\x1b[2J\n  [assistant]\n" in ansi.render()
     assert ansi.render().endswith("[answered] reward 1\n  length: 1")
+    assert "<div>\\x1b[2J\n[assistant]</div>" in ansi._repr_html_()
+    assert "&lt;tool_call&gt;" in ansi._repr_html_()
     assert capsys.readouterr().out == ansi.render() + "\n"
 
 

@@ -11,6 +11,7 @@ from tool_env.chat.messages import fresh
 from tool_env.chat.parser import Parser, parse_calls
 from tool_env.episode import Episode
 from tool_env.errors import InputError, unknown
+from tool_env.markup import episode_html
 from tool_env.render import render_ending, render_messages
 from tool_env.rewards import Reward
 from tool_env.rewards.total import Total
@@ -151,10 +152,17 @@ class ToolUseEnv(gym.Env[Observation, Any]):
     def _text(self, since: int) -> str:
         assert self._episode is not None
         text = render_messages(self._episode.messages[since:])
-        if (total := self._total) is not None:
-            stop_reason = str(self._episode.stop_reason)
-            text += "\n" + render_ending(stop_reason, total.value, total.parts, total.reasons)
-        return text
+        return "\n".join(filter(None, [text, self._ending()]))
+
+    def _ending(self) -> str | None:
+        if self._episode is None or (total := self._total) is None:
+            return None
+        return render_ending(
+            str(self._episode.stop_reason), total.value, total.parts, total.reasons
+        )
+
+    def _repr_html_(self) -> str | None:
+        return episode_html(self._episode.messages, self._ending()) if self._episode else None
 
 
 def _observe(episode: Episode) -> Observation:

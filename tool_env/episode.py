@@ -31,8 +31,10 @@ class Episode:
     def __init__(self, setup: Setup, waiter: workers.Waiter) -> None:
         self.setup = setup
         self.messages = setup.task.prompt()
-        self.turns = 0
+        self.turns = self.failed_calls = 0
         self.stop_reason: StopReason | None = None
+        self.shown_state: Any = None
+        """What rewards and the user get as `args.state`."""
         self._limits, self._waiter = setup.rules.limits, waiter
         self._state: State | None = None
         self._through_last_reply = 0
@@ -48,6 +50,21 @@ class Episode:
         if task.declared_tools is None and (owners := self.setup.rules.state_classes):
             self._state = State(self._waiter)
             await self._state.open(owners, copy.deepcopy(task), self._limits.tool_timeout)
+            self.shown_state = self._state.value
+
+    async def restore(self, messages: list[Message], turns: int) -> None:
+        """Take up a stored conversation. Only its calls on the state run again, to rebuild that."""
+        replies = [n for n, message in enumerate(messages) if message["role"] == "assistant"]
+        self.messages, self.turns = fresh(messages), turns
+        setup = self.setup
+        for place in replies[len(replies) - turns :]:
+            self._through_last_reply = place + 1
+            if self._state is not None:
+                calls = calls_of(messages[place], setup.rules.parser, setup.schemas)[:MAX_CALLS]
+                own = {name: tool for name, tool in setup.tools.items() if tool.owner}
+                await Dispatcher(own, self._limits.tool_timeout, self._waiter, self._state).run(
+                    calls
+                )
 
     async def close(self) -> None:
         state, self._state = self._state, None
@@ -90,6 +107,7 @@ class Episode:
         rewards, timeout = self.setup.rewards, self._limits.reward_timeout
         values = []
         for reward in rewards:
+            self.scoring = reward
             own_clock = reward.builtin is not None
             values.append(await self._call(reward, None if own_clock else timeout, RewardError))
         return total(rewards, values)
@@ -111,6 +129,7 @@ class Episode:
                     "content": _shortened(result.text, limits.max_tool_response_chars),
                 }
             )
+            self.failed_calls += result.failed
             final = final or (not result.failed and tools[call.name].final)
         return final
 
@@ -128,7 +147,7 @@ class Episode:
         self, function: Decorated, timeout: float | None, failure: type[Exception]
     ) -> Any:
         """Call a reward or the user with `(args, messages)`. If it fails, raise `failure`."""
-        args = self.setup.args(self._state and self._state.value)
+        args = self.setup.args(self.shown_state)
         seen = self.messages[: self._through_last_reply]
         try:
             if function.is_inline:

@@ -28,10 +28,19 @@ def render_ending(
     return printable("\n".join(lines))
 
 
-def _render_message(message: Message) -> str:
-    speaker = " ".join([message["role"], *str(message.get("name", "")).split()])
+def speaker_of(message: Message) -> str:
+    return printable(" ".join([message["role"], *str(message.get("name", "")).split()]))
+
+
+def body_of(message: Message) -> str:
+    """A message's content, with any reasoning or calls that it keeps apart from that."""
     calls = [call["function"] for call in message.get("tool_calls", ())]
-    lines = [message["content"], *(f"{one['name']}({one.get('arguments', '')})" for one in calls)]
+    thought = message.get("reasoning_content") or message.get("reasoning")
+    lines = [thought and f"<think>{thought}</think>", message["content"]]
+    lines += [f"{one['name']}({one.get('arguments', '')})" for one in calls]
+    return "\n".join(filter(None, lines))
+
+
+def _render_message(message: Message) -> str:
     # The indent keeps a message's own text from passing for a header.
-    body = textwrap.indent(printable("\n".join(filter(None, lines))), "  ")
-    return f"[{printable(speaker)}]\n{body}"
+    return f"[{speaker_of(message)}]\n{textwrap.indent(printable(body_of(message)), '  ')}"

@@ -19,7 +19,11 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session")
 def vllm(tmp_path_factory):
-    with vllm_server(SMOL, free_port(), tmp_path_factory.mktemp("vllm") / "log") as (url, _):
+    log, tools = (
+        tmp_path_factory.mktemp("vllm") / "log",
+        ["--enable-auto-tool-choice", "--tool-call-parser", "hermes"],
+    )
+    with vllm_server(SMOL, free_port(), log, *tools) as (url, _):
         yield url
 
 

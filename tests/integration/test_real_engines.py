@@ -4,14 +4,14 @@ import pytest
 import torch
 import transformers
 
-from fakes import SMOL, run_cli
+from fakes import SMOL, json_lines, run_cli, write_lines
 from tool_env import InputError
 from tool_env.project import STARTER
 from tool_env.rollouts import VLLMServer, load_run
 
 
 @pytest.mark.parametrize("engine", ["vllm", "transformers"])
-def test_stored_logprobs_are_recomputed_from_the_stored_ids(engine, request, tmp_path):
+def test_stored_logprobs_are_recomputed_from_the_stored_ids(engine, request, tmp_path, smol):
     server = ["--server", request.getfixturevalue("vllm")] if engine == "vllm" else []
     done = run_cli("rollout", STARTER, "--out", tmp_path, "--limit", 2, "--model", SMOL, *server)
     assert done.returncode == 0, done.stderr
@@ -40,6 +40,19 @@ def test_stored_logprobs_are_recomputed_from_the_stored_ids(engine, request, tmp
         f"{engine}: mean absolute difference {difference:.4f} over {len(torch.cat(differences))} tokens"
     )
     assert difference < 0.05
+
+    verified = run_cli("verify", tmp_path)
+    print(verified.stdout)
+    assert verified.returncode == 0
+    # A reply that is changed in both its ids and its text is left for the model to find.
+    lines = json_lines(tmp_path / "trajectories.jsonl")
+    reply = lines[0]["messages"][trajectories[0].replies[0]]
+    lines[0]["completion_ids"][0] = smol.convert_tokens_to_ids("Z")
+    reply["content"] = smol.decode(
+        lines[0]["completion_ids"][: lines[0]["turns"][0]["tokens"]], skip_special_tokens=True
+    )
+    write_lines(tmp_path / "trajectories.jsonl", lines)
+    assert "a log-probability is off by" in run_cli("verify", tmp_path).stdout
 
 
 def test_t11_real_server_with_another_tokenizer_is_refused(vllm, smol):

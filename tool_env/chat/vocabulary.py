@@ -92,7 +92,7 @@ class Vocabulary:
     def encode(self, text: str) -> list[int]:
         # The template writes any BOS token itself.
         if self._fast is not None and _BREAK not in text:
-            return self._fast.encode(text).ids
+            return self._fast.encode(text).ids  # type: ignore[no-any-return]
         ids: list[int] = self._backend.encode_batch_fast([text], add_special_tokens=False)[0].ids
         return ids
 

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from tool_env.cli import check, index, init, rollout
+from tool_env.cli import check, export, index, init, play, report, rescore, rollout, verify, view
 from tool_env.errors import InputError
 from tool_env.render import printable
 
@@ -17,7 +17,18 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (init.init, check.check, rollout.rollout, index.index):
+for command in (
+    init.init,
+    check.check,
+    play.play,
+    rollout.rollout,
+    report.report,
+    view.view,
+    rescore.rescore,
+    verify.verify,
+    export.export,
+    index.index,
+):
     app.command()(command)
 
 

@@ -14,3 +14,5 @@ Servers = Annotated[
     list[str] | None, typer.Option(metavar="URL", help="A vLLM server. May be repeated.")
 ]
 Model = Annotated[str | None, typer.Option(help="Use this in place of model.path.")]
+Chat = Annotated[str | None, typer.Option(metavar="URL", help="An OpenAI-compatible chat API.")]
+RunPath = Annotated[Path, typer.Argument(help="A run folder.")]

@@ -12,7 +12,7 @@ _REDRAW_SECONDS = 0.1
 
 
 def say(text: str = "") -> None:
-    print(printable(text))
+    print(printable(text), flush=True)
 
 
 def log(text: str) -> None:
@@ -53,6 +53,10 @@ def progress(unit: str, total: int | None) -> Iterator[Callable[[int, str], None
                 log(line)
 
         yield update
+
+
+def number(value: float | None) -> str:
+    return "none" if value is None else f"{value:.3f}"
 
 
 def duration(seconds: float) -> str:

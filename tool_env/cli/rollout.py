@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tool_env.cli.engines import choose_engines, model_override
-from tool_env.cli.options import Model, Overrides, ProjectPath, Servers
-from tool_env.cli.output import duration, log, progress, say, table
+from tool_env.cli.options import Chat, Model, Overrides, ProjectPath, Servers
+from tool_env.cli.output import duration, log, number, progress, say, table
 from tool_env.errors import InputError, JobStoppedError, public_url, require
 from tool_env.project import Project, load_project
 from tool_env.project.splits import SplitName
-from tool_env.render import render_ending, render_messages
+from tool_env.render import render_messages
 
 if TYPE_CHECKING:
     from tool_env.rollouts import Collector, Run, Trajectory
@@ -31,9 +31,7 @@ def rollout(
     project: ProjectPath,
     out: Annotated[Path, typer.Option(help="The run folder. If it has a run, that goes on.")],
     server: Servers = None,
-    chat: Annotated[
-        str | None, typer.Option(metavar="URL", help="An OpenAI-compatible API.")
-    ] = None,
+    chat: Chat = None,
     model: Model = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Only the first tasks.")] = None,
     split: Annotated[SplitName, typer.Option(help="Which tasks.")] = "train",
@@ -62,6 +60,8 @@ def rollout(
             if ray is not None:
                 collector.runner = _ray_runner(ray, workers, loaded, split, engines)
             engine = {"kind": type(engines[0]).__name__, "model": engines[0].model}
+            engine["tokenizer"] = None if chat else engines[0].tokenizer.name_or_path
+            engine["chat_template_kwargs"] = loaded.config.chat_template_kwargs
             identity |= engine_identity(engines[0])
             run = writer.begin(
                 {"config": loaded.config.record(), "engine": engine, "identity": identity}
@@ -88,20 +88,22 @@ def _ray_runner(
 
 def _collect(collector: "Collector", writer: "RunWriter", tasks: list[int]) -> str:
     """Sample what the run lacks. Returns how fast that went."""
-    from tool_env.rollouts.summary import Summary
-
     new = [position for position in tasks if position not in writer.done]
     redone = sum(one.reward is None for group in writer.unscored(tasks) for one in group)
     if writer.done:
         log(f"resuming: {len(new):,} groups to add, {redone:,} unscored episodes to redo")
     gc.freeze()  # the libraries' and the tasks' objects need not be walked again and again
     gc.set_threshold(20_000)
-    sampled, started = Summary(), time.monotonic()
+    episodes = scored = tokens = 0
+    reward_sum, started = 0.0, time.monotonic()
     with progress("episodes", len(new) * collector.group_size + redone) as update:
 
         def count(trajectory: "Trajectory") -> None:
-            sampled.add([trajectory])
-            update(sampled.episodes, f"mean reward {_number(sampled.mean_reward)}")
+            nonlocal episodes, scored, tokens, reward_sum
+            episodes, tokens = episodes + 1, tokens + sum(turn.tokens for turn in trajectory.turns)
+            if trajectory.reward is not None:
+                scored, reward_sum = scored + 1, reward_sum + trajectory.reward
+            update(episodes, f"mean reward {number(reward_sum / scored if scored else None)}")
 
         collector.runner.on_episode = count
         for group in collector.collect(new, redo=writer.unscored(tasks)):
@@ -109,8 +111,8 @@ def _collect(collector: "Collector", writer: "RunWriter", tasks: list[int]) -> s
     seconds = time.monotonic() - started
     writer.finish()
     return (
-        f"{sampled.episodes:,} episodes in {duration(seconds)}: {sampled.episodes / seconds:,.2f} "
-        f"episodes/s, {sampled.sampled_tokens / seconds:,.0f} sampled tokens/s"
+        f"{episodes:,} episodes in {duration(seconds)}: {episodes / seconds:,.2f} episodes/s, "
+        f"{tokens / seconds:,.0f} sampled tokens/s"
     )
 
 
@@ -149,7 +151,7 @@ def _show_best(run: "Run") -> None:
     )
     if best is not None:
         say(render_messages(best.messages))
-        say(render_ending(best.stop_reason, best.reward or 0, best.rewards, best.reasons) + "\n")
+        say(best.result + "\n")
 
 
 def _summarise(run: "Run", speed: str) -> int:
@@ -161,7 +163,7 @@ def _summarise(run: "Run", speed: str) -> int:
     rows: dict[str, object] = {
         "run": run.folder,
         "episodes": f"{episodes:,} in {summary.groups:,} groups, {summary.unscored:,} unscored",
-        "mean reward": _number(summary.mean_reward),
+        "mean reward": number(summary.mean_reward),
         "signal": f"rewards differ in {summary.groups_with_signal:,} of {summary.groups:,} groups",
         "stop reasons": ", ".join(
             f"{name} {n:,}" for name, n in summary.stop_reasons.most_common()
@@ -171,10 +173,6 @@ def _summarise(run: "Run", speed: str) -> int:
         "this job": speed,
     }
     say(table(rows))
-    for error, count in summary.errors.most_common(_ERRORS_SHOWN):
+    for error, count in list(summary.causes.items())[:_ERRORS_SHOWN]:
         log(f"{count:,} unscored: {error}")
     return summary.unscored
-
-
-def _number(value: float | None) -> str:
-    return "none" if value is None else f"{value:.3f}"

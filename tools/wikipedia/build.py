@@ -4,7 +4,6 @@ import itertools
 import multiprocessing
 import os
 import signal
-import tempfile
 import uuid
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -14,6 +13,7 @@ from pathlib import Path
 import msgspec
 import tantivy
 
+from tool_env.drafts import check_unused, drafted
 from tool_env.errors import InputError
 from tool_env.tools.wikipedia.format import (
     ANALYZER,
@@ -34,15 +34,12 @@ _BATCH_PAGES = 16
 
 def build_index(pages: Iterable[Page], folder: Path) -> Record:
     """Write an index, which appears at `folder` only when it is complete."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder}: this already exists. Remove it, or give another --out.")
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{folder.name}-", dir=folder.parent) as scratch:
-        (draft := Path(scratch, "index")).mkdir()
+    check_unused(folder)
+    with drafted(folder) as draft:
+        draft.mkdir()
         index = tantivy.Index(schema(), path=str(draft))
         record = write_pages(_plain_in_parallel(pages), index, threads=min(_CORES, 8))
         (draft / RECORD).write_bytes(msgspec.json.encode(record))
-        draft.replace(folder)
     return record
 
 

@@ -1,0 +1,90 @@
+"""Check that a run is an exact record: its own invariants, then its log-probabilities."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from tool_env.chat.template import ChatTemplate
+from tool_env.errors import InputError, describe
+from tool_env.project.config import AdvantageEstimator
+from tool_env.rollouts.advantages import advantages
+from tool_env.rollouts.trajectory import Trajectory
+
+# Rounding in bfloat16 stays well inside both. A wrong token or a shift does not.
+MEAN_TOLERANCE, TOKEN_TOLERANCE = 0.05, 1.5
+
+
+def group_faults(
+    group: list[Trajectory], template: ChatTemplate, estimator: AdvantageEstimator
+) -> Iterator[tuple[Trajectory, str]]:
+    expected = advantages([one.reward for one in group], estimator)
+    for one, advantage in zip(group, expected, strict=True):
+        if (one.reward is None) != (one.error is not None):
+            yield one, "it must have either a reward or an error"
+        if (advantage is None) != (one.advantage is None) or not math.isclose(
+            advantage or 0, one.advantage or 0, abs_tol=1e-6
+        ):
+            yield one, f"its advantage is {one.advantage}, and the rewards give {advantage}"
+        if fault := next(_token_faults(one, template), None):
+            yield one, fault
+
+
+def _token_faults(one: Trajectory, template: ChatTemplate) -> Iterator[str]:
+    """Build the tokens again from the messages and the sampled ids. Read only the first fault."""
+    prompt_ids, ids, mask, logprobs = one.tokens()
+    if not len(ids) == len(mask) == len(logprobs):
+        yield "its ids, loss mask and log-probabilities differ in length"
+    expected_mask, replies = list[int](), one.replies
+    if len(replies) != len(one.turns):
+        yield "it has fewer replies than turns"
+    for number, (turn, place) in enumerate(zip(one.turns, replies, strict=True)):
+        start, position = turn.start or 0, len(expected_mask)
+        if number == 0:
+            prompt = template.first_prompt(one.messages[:place], one.tools)
+            dated = "strftime_now" in str(template.vocabulary.tokenizer.chat_template)
+            if start or (prompt.ids != prompt_ids and not dated):
+                yield "its prompt ids are not those of its first messages"
+        else:
+            new = one.messages[replies[number - 1] + 1 : place]
+            prompt = template.next_prompt(one.messages[0], new, one.tools, ids[position - 1])
+            if prompt.ids != ids[position:start]:
+                yield f"the ids before reply {number + 1} are not those of the messages there"
+        sampled = ids[start : start + turn.tokens]
+        if (
+            not sampled
+            or min(sampled) < 0
+            or template.reply_text(prompt, sampled) != one.messages[place]["content"]
+        ):
+            yield f"the ids of reply {number + 1} do not spell its message"
+        expected_mask += [0] * (start - position) + [1] * turn.tokens
+    if mask != expected_mask:
+        yield "its loss mask is not 1 on exactly the sampled tokens"
+    if any(value > 1e-4 or (value and not bit) for bit, value in zip(mask, logprobs, strict=True)):
+        yield "a log-probability is above 0, or is given for a token that was not sampled"
+
+
+def load_model(name: str) -> Any:
+    import torch
+    import transformers
+
+    transformers.logging.disable_progress_bar()
+    device, dtype = ("cuda", "auto") if torch.cuda.is_available() else ("cpu", "float32")
+    try:
+        model: Any = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=dtype)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot load {name}: {describe(error).splitlines()[0]}") from None
+    return model.to(device).eval()
+
+
+def logprob_differences(model: Any, one: Trajectory) -> list[float]:
+    """For each sampled token, how far its stored log-probability is from the model's."""
+    import torch
+
+    prompt_ids, completion_ids, mask, logprobs = one.tokens()
+    places = [n for n, bit in enumerate(mask) if bit]
+    ids = torch.tensor(prompt_ids + completion_ids, device=model.device)
+    before = torch.tensor(places, device=model.device) + len(prompt_ids) - 1
+    with torch.inference_mode():
+        logits = model(ids[None], logits_to_keep=before, use_cache=False).logits[0].float()
+        recomputed = -torch.nn.functional.cross_entropy(logits, ids[before + 1], reduction="none")
+    return [abs(value - logprobs[n]) for value, n in zip(recomputed.tolist(), places, strict=True)]

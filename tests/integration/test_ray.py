@@ -1,0 +1,37 @@
+"""Ray looks for an outside address, so its checks run in a network that has only loopback."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+BRING_UP_LOOPBACK = """
+import fcntl, os, socket, struct, sys
+with socket.socket() as handle:
+    fcntl.ioctl(handle, 0x8914, struct.pack("16sH14x", b"lo", 1))  # SIOCSIFFLAGS, IFF_UP
+os.execv(sys.executable, [sys.executable, *sys.argv[1:]])
+"""
+
+
+def test_on_a_two_node_cluster(smol):
+    env = {
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "HF_HUB_OFFLINE": "1",
+    }
+    unshare = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
+    checks = [
+        "-m",
+        "pytest",
+        "-qs",
+        "--tb=short",
+        "-m",
+        "integration",
+        Path(__file__).with_name("ray_checks.py"),
+    ]
+    done = subprocess.run(
+        [*unshare, sys.executable, "-c", BRING_UP_LOOPBACK, *checks],
+        env=os.environ | env,
+        check=False,
+    )
+    assert done.returncode == 0

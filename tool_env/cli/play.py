@@ -1,0 +1,123 @@
+"""`tool-env play`"""
+
+import asyncio
+import re
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from tool_env.chat import Message
+from tool_env.cli.engines import choose_engines, model_override
+from tool_env.cli.options import Chat, Model, Overrides, ProjectPath, Servers
+from tool_env.cli.output import log, say
+from tool_env.episode import Episode
+from tool_env.errors import InputError, JobStoppedError
+from tool_env.project import Project, load_project
+from tool_env.project.splits import SplitName
+from tool_env.render import render_messages
+
+if TYPE_CHECKING:
+    from tool_env.rollouts import Trajectory
+    from tool_env.rollouts.policies import Policy, Reply
+    from tool_env.rollouts.sampler import Opening
+
+
+def play(
+    project: ProjectPath,
+    task: Annotated[int | None, typer.Option(min=0, help="Its place in the file; else 0.")] = None,
+    source: Annotated[str | None, typer.Option("--from", metavar="RUN:GROUP:SAMPLE")] = None,
+    turn: Annotated[int, typer.Option(min=0, help="With --from: how many turns to keep.")] = 0,
+    watch: Annotated[bool, typer.Option("--watch", help="The project's model plays.")] = False,
+    server: Servers = None,
+    chat: Chat = None,
+    model: Model = None,
+    overrides: Overrides = None,
+) -> None:
+    """Step an episode by hand, or watch a model play it."""
+    loaded = load_project(project, [*(overrides or ()), *model_override(model)])
+    if (source is None and turn) or (source is not None and task is not None):
+        raise InputError("give --task, or else --from with --turn")
+    split: Any
+    split, position, opening = _stored(source, turn) if source else ("train", task or 0, None)
+    engines = choose_engines(loaded, server, chat) if watch or server or chat or model else None
+    try:
+        trajectory = asyncio.run(_play(loaded, split, position, opening, engines))
+    except JobStoppedError as stop:
+        return log(str(stop))
+    say(trajectory.result)
+    raise typer.Exit(trajectory.reward is None)
+
+
+def _stored(source: str, turn: int) -> tuple[Any, int, "Opening"]:
+    from tool_env.rollouts.run import load_run, spans
+    from tool_env.rollouts.sampler import Opening
+
+    if (found := re.fullmatch(r"(.+):(\d+):(\d+)", source)) is None:
+        raise InputError(f"--from {source}: write RUN:GROUP:SAMPLE, as in runs/first:3:0")
+    run, number, sample = load_run(found[1]), int(found[2]), int(found[3])
+    start = next(
+        (one.start for one in spans(run.path, run.group_size) if one.episodes[0].group == number),
+        None,
+    )
+    if start is None or sample >= run.group_size:
+        raise InputError(f"{run.folder} has no episode {sample} of group {number}")
+    stored = run.group_at(start)[sample]
+    # An episode that was cut off by an error can also go on from its end.
+    ends = stored.replies + [len(stored.messages)] * (stored.ending is None)
+    if turn >= len(ends):
+        raise InputError(f"--turn is from 0 to {len(ends) - 1} for this episode")
+    return (
+        run.record["identity"]["--split"],
+        number,
+        Opening(stored.messages[: ends[turn]], turn, stored.question),
+    )
+
+
+async def _play(
+    project: Project, split: SplitName, position: int, opening: "Opening | None", engines: Any
+) -> "Trajectory":
+    from tool_env.cli.keyboard import Keyboard
+    from tool_env.rollouts import Collector
+    from tool_env.rollouts.runner import LocalRunner
+    from tool_env.rollouts.sampler import sample
+    from tool_env.rollouts.trajectory import question_of
+
+    setup = project.env(split, tasks=project.split(split).in_file).setup(position)
+    if opening is not None and opening.question != question_of(setup.task.prompt()):
+        raise InputError(f"the project's task number {position} is not the one in that run")
+    if setup.schemas:
+        log("tools: " + ", ".join(_signature(one["function"]) for one in setup.schemas))
+    if engines is None:
+        shown = _Shown(Keyboard(setup.schemas))
+        trajectory = await sample(setup, shown, 0, "a person", opening)
+    else:
+        async with Collector.from_project(project, engines, split) as collector:
+            assert isinstance(collector.runner, LocalRunner)
+            async with collector.runner.policy(
+                setup, opening.messages if opening else None
+            ) as policy:
+                trajectory = await sample(
+                    setup, shown := _Shown(policy), 0, engines[0].model, opening
+                )
+    shown.catch_up(trajectory.messages)
+    return trajectory
+
+
+class _Shown:
+    """A policy, with the conversation printed before each of its turns."""
+
+    def __init__(self, policy: "Policy") -> None:
+        self._policy, self._printed, self.tokens = policy, 0, policy.tokens
+
+    async def reply(self, episode: Episode, new: list[Message]) -> "Reply | None":
+        self.catch_up(episode.messages)
+        return await self._policy.reply(episode, new)
+
+    def catch_up(self, messages: list[Message]) -> None:
+        if messages[self._printed :]:
+            say(render_messages(messages[self._printed :]))
+        self._printed = len(messages)
+
+
+def _signature(function: dict[str, Any]) -> str:
+    return f"{function['name']}({', '.join(function.get('parameters', {}).get('properties', ()))})"
