@@ -53,12 +53,13 @@ def rollout(
     for note in loaded.notes:
         log(f"note: {note}")
     tasks, identity = loaded.split(split).positions[:limit], project_identity(loaded, split)
-    with RunWriter(out) as writer:
+    # What tools and libraries print is not the result.
+    with RunWriter(out) as writer, contextlib.redirect_stdout(sys.stderr):
         writer.check(identity)  # before any model loads
         engines = choose_engines(loaded, server, chat)
+        runner = None if ray is None else _ray_runner(ray, workers, loaded, split, engines)
         with _resumable(), Collector.from_project(loaded, engines, split) as collector:
-            if ray is not None:
-                collector.runner = _ray_runner(ray, workers, loaded, split, engines)
+            collector.runner = runner or collector.runner
             engine = {"kind": type(engines[0]).__name__, "model": engines[0].model}
             engine["tokenizer"] = None if chat else engines[0].tokenizer.name_or_path
             engine["chat_template_kwargs"] = loaded.config.chat_template_kwargs
