@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import sys
 import typing
 from collections import Counter
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequence
@@ -207,8 +208,8 @@ class Collector:
     def _close_stream(self, stream: AsyncGenerator[Any]) -> None:
         if stream in self._streams:
             self._streams.remove(stream)
-            # If an interrupt left it winding down, it cannot be closed a second time.
-            if not stream.ag_running:  # type: ignore[attr-defined]
+            # An interrupt may have left it winding down. At exit, the loop's thread has stopped.
+            if not stream.ag_running and not sys.is_finalizing():  # type: ignore[attr-defined]
                 workers.in_background(stream.aclose())
 
 

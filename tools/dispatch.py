@@ -42,7 +42,7 @@ class Dispatcher:
 
     async def run(self, calls: Sequence[ToolCall | BadCall]) -> list[Result]:
         """Each call's result. Calls on the episode's state run in order, and the rest at once."""
-        jobs = [self._start(call) for call in calls[:MAX_CALLS]]
+        jobs = [self._start(call, alone=len(calls) == 1) for call in calls[:MAX_CALLS]]
         shared_deadline = workers.deadline_after(self.timeout)
         results = []
         for call, job in zip(calls, jobs, strict=False):
@@ -55,7 +55,9 @@ class Dispatcher:
             results.append(job)
         return results + [_TOO_MANY] * (len(calls) - MAX_CALLS)
 
-    def _start(self, call: ToolCall | BadCall) -> Result | Future[str] | Callable[[], Future[str]]:
+    def _start(
+        self, call: ToolCall | BadCall, alone: bool
+    ) -> Result | Future[str] | Callable[[], Future[str]]:
         """The result if it is known at once, else a running job, or one to start in its turn."""
         if isinstance(call, BadCall):
             return _error(call.problem)
@@ -73,6 +75,16 @@ class Dispatcher:
         if tool.owner is not None and self.state is not None:
             arguments["self"] = self.state.objects[tool.owner]
             return functools.partial(self.state.start_call, run, tool.is_async)
+        if (
+            alone
+            and self.timeout is None
+            and self.waiter is workers.BLOCKING
+            and not (tool.is_async or tool.cache)
+        ):
+            try:  # there is nothing to time or to overlap, and a debugger works best on this thread
+                return Result(str(run()))
+            except (Exception, SystemExit) as error:
+                return _failure(tool, error)
         start = functools.partial(workers.start, run, tool.is_async, self.waiter)
         job = tool.cache.get(key, start) if tool.cache else start()
         return Result(job) if isinstance(job, str) else job

@@ -17,18 +17,11 @@ _ARTICLES = {"a", "an", "the"}
 # Words that open an answer without adding to it. Each may be on one side only.
 _LEAD_INS = {"it", "its", "is", "was", "answer", "about", "around", "approximately", "approx", "~"}
 _PREPOSITIONS = {"in", "on", "at", "by", "from", "to", "as", "during", "among", "ad"}
-_TITLES = {"dr", "doctor", "prof", "professor", "mr", "mrs", "ms", "sir", "dame", "rev", "reverend"}
-_TITLES |= {
-    "president",
-    "senator",
-    "justice",
-    "judge",
-    "general",
-    "king",
-    "queen",
-    "emperor",
-    "pope",
-}
+_TITLES = set(
+    """
+    dr prof mr mrs ms sir dame rev president senator justice judge general king queen emperor pope
+    """.split()
+)
 _SHORT_FORMS = {"st": "saint", "mt": "mount", "jr": "junior", "sr": "senior", "vs": "versus"}
 _SHORT_FORMS |= {"doctor": "dr", "professor": "prof", "reverend": "rev", "ce": "ad"}
 # After a number, these change or withdraw it, so they are never taken for its unit.

@@ -30,7 +30,7 @@ class TransformersEngine:
         self._driver: asyncio.Task[None] | None = None
 
     def use_model(self, model: str) -> None:
-        """Load other weights, or a PEFT adapter's folder."""
+        """Load other weights."""
         self._batcher = self._batcher.load(model, *self._placement)
         self.model = model
 

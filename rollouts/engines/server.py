@@ -76,7 +76,9 @@ class VLLMServer:
             raise InputError(f"{self._name} gives no max_model_len, so it is not a vLLM server")
         self.context_window = base.max_model_len
         if tokenizer is None:
-            tokenizer = (base.root or base.id) if model in (None, served.id) else model
+            # A bare served name, or an adapter's, is not one that a tokenizer can be loaded by.
+            alias = model == served.id and ("/" not in model or served is not base)
+            tokenizer = (base.root or base.id) if model is None or alias else model
         if isinstance(tokenizer, str | os.PathLike):
             tokenizer = load_tokenizer(tokenizer)
         self.tokenizer = tokenizer

@@ -1,13 +1,15 @@
 import asyncio
 import itertools
 import statistics
+import subprocess
+import sys
 
 import gymnasium as gym
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fakes import ScriptedEngine, call, collect, length, make_env, play, task
+from fakes import ROOT, ScriptedEngine, call, collect, length, make_env, play, task
 from tool_env import InputError, reward, tool
 from tool_env.errors import EngineError
 from tool_env.rollouts import Collector, Completion, Sampling
@@ -192,3 +194,18 @@ def test_wrapper_that_would_be_ignored_is_refused(smol):
     assert play(smol, ["3"], made)[0].reward == 1
     with pytest.raises(InputError, match="TransformReward would have no effect"):
         play(smol, ["3"], gym.wrappers.TransformReward(made, abs))
+
+
+def test_process_exits_with_a_stream_left_open():
+    script = (
+        "from fakes import ROOT, *\nengine = ScriptedEngine(tokenizer_of('smollm2'), ['3'])\n"
+        "stream = Collector(make_env([task()] * 99), engine).collect()\nprint(next(stream).trajectories[0].reward)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script],
+        cwd=ROOT / "tests",
+        capture_output=True,
+        timeout=60,
+        check=True,
+    )
+    assert done.stdout == b"1.0\n"

@@ -97,3 +97,15 @@ def test_request_stops_at_its_own_stop_token(tmp_path, smol):
 def test_model_that_cannot_be_batched_exactly_is_refused(tmp_path, smol, kind, changes):
     with pytest.raises(InputError, match="Serve it with vLLM"):
         engine_and_model(tmp_path, smol, kind, **changes)
+
+
+def test_other_weights_are_used_and_no_old_prefix(tmp_path, smol):
+    engine, _ = engine_and_model(tmp_path / "old", smol, "llama")
+    _, newer = engine_and_model(tmp_path / "new", smol, "llama", rms_norm_eps=0.5)
+    request = Request([5, 6, 7, 8], 1, (), temperature=0)
+    generate(engine, [request])
+    engine.use_model(str(tmp_path / "new"))
+    (completion,) = generate(engine, [request])
+    assert completion.logprobs[0] == pytest.approx(
+        float(reference(newer, request, completion).max()), abs=1e-3
+    )

@@ -76,3 +76,21 @@ def test_unreachable_server_is_reported_with_the_command_and_without_a_password(
         with pytest.raises(InputError, match=f"vllm serve my/model .* --port {port}") as caught:
             VLLMServer(f"http://me:secret@127.0.0.1:{port}", "my/model")
     assert "secret" not in str(caught.value)
+
+
+def test_adapter_is_named_in_requests_and_the_servers_own_path_is_not_needed(smol):
+    seen, base = [], {"id": SMOL, "root": "/only/on/the/server", "max_model_len": 4096}
+    answer, served = (
+        vllm_like(smol, seen=seen),
+        {"data": [base, {"id": "step-1", "root": "/lora", "parent": SMOL}]},
+    )
+    with http_server(
+        lambda handler, body: (
+            (200, served) if handler.path == "/v1/models" else answer(handler, body)
+        )
+    ) as url:
+        engine = VLLMServer(url, SMOL)
+        with pytest.raises(InputError, match="does not serve step-2"):
+            engine.use_model("step-2")
+        engine.use_model("step-1")
+        assert collect(make_env(), engine)[0].trajectories[0].model == seen[0]["model"] == "step-1"

@@ -311,3 +311,12 @@ def test_disk_cache_outlasts_the_tool_but_not_an_edit_to_it(tmp_path):
     (tmp_path / "notes.txt").write_text("Not a database, and not to be overwritten.")
     with pytest.raises(InputError, match="not a database"):
         tool(edited, cache=tmp_path / "notes.txt")
+
+
+def test_lone_call_with_no_timeout_runs_on_the_callers_thread():
+    def where(divisor: int) -> int:
+        return threading.get_ident() // divisor
+
+    env = started(tools=[where], tool_timeout=None)
+    assert results(env, call("where", divisor=1)) == [str(threading.get_ident())]
+    assert "ZeroDivisionError" in results(env, call("where", divisor=0))[0]
