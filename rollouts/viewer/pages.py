@@ -47,6 +47,9 @@ class Pages:
         self.version()
         name = run.record["engine"].get("tokenizer")
         self._tokenizer = concurrent.futures.ThreadPoolExecutor(1).submit(_backend, name)
+        concurrent.futures.wait(
+            [self._tokenizer], timeout=3
+        )  # a slow download holds up only the tokens
 
     def version(self) -> str:
         """Catch up with the run. The result changes whenever the run does."""

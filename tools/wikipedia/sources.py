@@ -61,7 +61,8 @@ def _row(row: Row, where: str) -> Page | None:
     title, text = row.get("title"), row.get("text", row.get("body"))
     if text is None and isinstance(contents := row.get("contents"), str):
         # FlashRAG and Search-R1 give the title as the first line, often quoted as in CSV.
-        first, _, text = contents.partition("\n")
+        first, _, text = contents.strip().partition("\n")
+        first = first.strip()
         if title is None and text:
             quoted = len(first) > 1 and first[0] == first[-1] == '"'
             title = first[1:-1].replace('""', '"') if quoted else first
@@ -72,7 +73,7 @@ def _row(row: Row, where: str) -> Page | None:
             f"{where}: a page needs `title` with `text` or `body`, or else `contents`. "
             f"This row has: {', '.join(row) or 'nothing'}."
         )
-    title = str(title).strip()
+    title = " ".join(str(title).split())
     text = text.lstrip().removeprefix(f"{title}\n")
     return None if _REDIRECT.match(text) else Page(title, text, str(row.get("url", "")))
 
