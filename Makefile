@@ -30,6 +30,7 @@ bench: .venv/.test
 	.ci/install-services skyrl
 	$(BIN)/python benchmarks/collector.py $(DATA) $(SERVICES)/skyrl/bin/python
 	$(BIN)/python benchmarks/engines.py $(DATA)
+	$(BIN)/python benchmarks/step.py
 	$(BIN)/python benchmarks/reading.py $(DATA)
 	$(BIN)/python benchmarks/search.py $(DATA)
 

@@ -5,9 +5,10 @@ import regex
 _REGIONS = frozenset(
     """afghanistan, albania, algeria, angola, argentina, armenia, australia, austria, azerbaijan,
     bangladesh, belarus, belgium, bolivia, brazil, bulgaria, cambodia, cameroon, canada, chile,
-    china, colombia, costa rica, croatia, cuba, cyprus, czech republic, czechia, denmark, ecuador,
-    egypt, england, estonia, ethiopia, fiji, finland, france, germany, ghana, greece, guatemala,
-    hungary, iceland, india, indonesia, iran, iraq, ireland, israel, italy, jamaica, japan, jordan,
+    china, colombia, congo, costa rica, croatia, cuba, cyprus, czech republic, czechia, denmark,
+    ecuador, egypt, england, estonia, ethiopia, fiji, finland, france, germany, ghana, greece,
+    guatemala, hungary, iceland, india, indonesia, iran, iraq, ireland, israel, italy, jamaica,
+    japan, jordan,
     kazakhstan, kenya, latvia, lebanon, libya, lithuania, malaysia, mexico, mongolia, morocco,
     myanmar, nepal, netherlands, new zealand, nigeria, north korea, northern ireland, norway,
     pakistan, panama, paraguay, peru, philippines, poland, portugal, qatar, romania, russia,
@@ -29,7 +30,7 @@ _ROLES = (
     "actor|actress|singer|songwriter|bassist|guitarist|drummer|musician|composer|maestro|band|duo|"
     "poet|writer|author|novelist|playwright|painter|artist|sculptor|architect|director|producer|"
     "physician|surgeon|engineer|inventor|explorer|philosopher|[a-z]+(?:ist|ician)|minister|"
-    "president|captain|coach|player|series|film|novel|song|album|class|genus|company|"
+    "[Pp]resident|captain|coach|player|series|film|novel|song|album|class|genus|company|"
     "(?:city|town|village|state|province|island|continent) of"
 )
 _NAME = r"\p{Lu}\S*(?: \p{Lu}\S*)*"
@@ -53,7 +54,12 @@ def short_forms(expected: str) -> list[str]:
     'Carl Linnaeus'
     """
     bare = _NICKNAME.sub("", _ASIDE.sub("", expected.strip()))
-    forms = [expected, bare, *undescribed(bare)]
+    forms = [
+        expected,
+        bare,
+        regex.sub(r"^an? (?:form|kind|type) of ", "", bare),
+        *undescribed(bare),
+    ]
     if (
         bare.islower()
         and len(names := regex.split(r",? or ", bare)) == 2
@@ -77,13 +83,16 @@ def undescribed(answer: str) -> list[str]:
     return [form for form in forms if form != answer]
 
 
+def is_region(name: str) -> bool:
+    """Whether this is one of the countries, states and provinces that places are often put in."""
+    return name.lower().replace(".", "").strip("* ").removeprefix("the ") in _REGIONS
+
+
 def _without_region(answer: str) -> str:
     """`Dhaka` for `Dhaka, Bangladesh`. A list of regions is left whole."""
-    place, *around = (part.strip() for part in answer.split(","))
-    names = [
-        part.lower().replace(".", "").strip("* ").removeprefix("the ") for part in (place, *around)
-    ]
-    located = 0 < len(around) <= 2 and [name in _REGIONS for name in names] == [False] + [
-        True
-    ] * len(around)
-    return place if located else answer
+    place, *around = answer.split(",")
+    return (
+        place
+        if 0 < len(around) <= 2 and all(map(is_region, around)) and not is_region(place)
+        else answer
+    )

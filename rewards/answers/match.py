@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import regex
 
-from tool_env.rewards.answers.forms import short_forms, undescribed
+from tool_env.rewards.answers.forms import is_region, short_forms, undescribed
 from tool_env.rewards.answers.numbers import MONTHS, SCALES, UNITS, Date, Number, roman
 from tool_env.rewards.answers.terms import Term, Word, terms_of
 from tool_env.rewards.answers.words import same_person, same_word
@@ -16,6 +16,7 @@ MAX_CHARACTERS = 2000
 _ARTICLES = {"a", "an", "the"}
 # Words that open an answer without adding to it. Each may be on one side only.
 _LEAD_INS = {"it", "its", "is", "was", "answer", "about", "around", "approximately", "approx", "~"}
+_LEAD_INS |= {"year"}
 _PREPOSITIONS = {"in", "on", "at", "by", "from", "to", "as", "during", "among", "ad"}
 _TITLES = set(
     """
@@ -63,7 +64,7 @@ def difference(given: str, expected: str) -> str | None:
     terms = terms_of(given)
     if not terms:  # it may be all punctuation, as in the name of a symbol
         return None if given.strip(" *`") == expected.strip() else "the answer is empty"
-    reasons = [_compare(terms, list(wanted)) for wanted in _readings(expected)]
+    reasons = [_compare(terms, list(wanted), is_region(expected)) for wanted in _readings(expected)]
     if None in reasons or _same_items(given, expected):
         return None
     # One side may describe the answer. If both do, they must agree: Paris, Texas is not in France.
@@ -120,16 +121,17 @@ def _same_items(given: str, expected: str) -> bool:
     return True
 
 
-def _compare(given_terms: list[Term], wanted: list[Wanted]) -> str | None:
+def _compare(given_terms: list[Term], wanted: list[Wanted], place: bool = False) -> str | None:
+    """If a `place` is wanted, a person is not it: Michael Jordan is not Jordan."""
     given: list[Wanted] = _plain(list(given_terms))
     wanted = _plain(wanted)
-    for optional in (_LEAD_INS, _PREPOSITIONS, _TITLES):
+    for optional in (_LEAD_INS, _PREPOSITIONS, set() if place else _TITLES):
         bare, bare_wanted = _without(optional, given), _without(optional, wanted)
         if bare == given or bare_wanted == wanted:
             # A title is part of a short name: General Motors, King Kong.
             keep = optional is _TITLES and len(bare_wanted) < 2
             given, wanted = bare, wanted if keep else bare_wanted
-    if _run_together(given) == _run_together(wanted) or _same_person(given, wanted):
+    if _run_together(given) == _run_together(wanted) or (not place and _same_person(given, wanted)):
         return None
     given, wanted = _without_spare_unit(given, wanted)
     for position, (term, other) in enumerate(zip(given, wanted, strict=False)):
@@ -142,11 +144,12 @@ def _compare(given_terms: list[Term], wanted: list[Wanted]) -> str | None:
 
 
 def _plain(terms: list[Wanted]) -> list[Wanted]:
-    """The terms without articles, `and`, or a `to` between numbers. A closing A is a letter."""
+    """The terms without articles, or an `and` or `to` between numbers. A closing A is a letter."""
     kept = [
         Word(_SHORT_FORMS[word], term.text) if (word := _word(term)) in _SHORT_FORMS else term
         for before, term, after in zip([None, *terms], terms, [*terms[1:], None], strict=False)
-        if not (after and (_word(term) in _ARTICLES or _word(term) == "and"))
+        if not (after and _word(term) in _ARTICLES)
+        and not (_word(term) == "and" and _has_digits(after))
         and not (_word(term) == "to" and _has_digits(before) and _has_digits(after))
     ]
     return kept[:-1] if len(kept) > 1 and _word(kept[-1]) == "ad" else kept

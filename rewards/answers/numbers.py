@@ -62,6 +62,7 @@ UNITS = {
         s/sec/secs/second/seconds min/mins/minute/minutes h/hr/hrs/hour/hours yr/yrs/year/years
         %/percent °/degree/degrees c/celsius f/fahrenheit w/watt/watts hp/horsepower
         $/usd/dollar/dollars €/eur/euro/euros ₹/inr/rupee/rupees ¥/yen £/gbp hz/hertz
+        ₱/peso/pesos
     """.split()
     for word in group.split("/")
 }

@@ -24,7 +24,7 @@ _RESPELT = str.maketrans(
     | {"æ": "ae", "Æ": "Ae", "œ": "oe", "Œ": "Oe", "&": " and "}
     | dict.fromkeys("'’‘ʼʻ`*", "")
 )
-_AMOUNT = r"\d[\d,.]*(?<![,.])(?: ?(?:[a-z]+illion|bn|lakhs?|crores?))?"
+_AMOUNT = r"\d[\d,.]*(?<![,.])(?: ?(?:thousand|[a-z]+illion|bn|lakhs?|crores?))?"
 _SPAN = regex.compile(r"\b(1\d|20)(\d\d)[-–](\d\d)\b(?![-–/])")
 _REWRITES = [
     (regex.compile(pattern, regex.IGNORECASE), replacement)
@@ -38,24 +38,26 @@ _REWRITES = [
         (r"^\$(.+)\$(?=\W*$)", r"\1"),
         (r"\b(?:minus|negative) (?=\d)", "-"),
         (r"\bper cent\b", "%"),
+        (r"(?<=[$€£][\d.]+)k\b", " thousand"),
+        (r"[✅✓✔]\ufe0f?", ""),
         (r" and a half\b", " 1/2"),
         (r"\b(?:mon|tues|wednes|thurs|fri|satur|sun)day,(?=.*\d{4})", ""),
         (r"\b(b)\.?(c)\.?(?:e\b\.?)?(?!\w)", r"\1\2 "),
         (r"\b(a)\.(d)\b\.?", r"\1\2 "),
         (r"\bkm(?:2|²|\^2)", "sq km"),
         (r"(?<=[\d ])m(?:2|²|\^2)", " sq m"),
-        (rf"(-?)(?:US ?)?([$€£₹¥]) ?({_AMOUNT})", r"\1\3 \2"),  # as a unit, after its number
+        (rf"(-?)(?:US ?)?([$€£₹¥₱]) ?({_AMOUNT})", r"\1\3 \2"),  # as a unit, after its number
     ]
 ]  # fmt: skip
 _TOKEN = regex.compile(
     rf"""
     (?P<date> (?<![\d./-]) (?: \d{{4}}([-/.])\d\d?\2\d\d? | \d\d?([-/.])\d\d?\3\d{{4}} )
             (?![\d/-]) )
-  | (?P<word> \d+(?:\.\d+){{2,}} | \d*0s\b(?<=\d0s) )        # a version, a decade
+  | (?P<word> \d+(?:\.\d+){{2,}} | (?:\d{{4}}|\d+0)s\b )        # a version, a decade
   | (?P<clock> \d+(?::[0-5]\d)+(?:\.\d+)?(?!\d) )
   | (?P<number> (?: (?<![\p{{L}}\p{{N}})]|\d\ )- )? {DIGITS} ) (?:(?i:st|nd|rd|th)\b)?
   | (?P<word> \p{{L}}[\p{{L}}\p{{M}}]* | (?<=[\p{{L}}\#])\# | (?<=\b\p{{L}}{{1,2}})-(?=[\s.]*$)
-            | [%\p{{Sc}}\p{{Sm}}\p{{So}}^] | (?<=\d)!(?=\s*[^\s!.]) )
+            | [%‰\p{{Sc}}\p{{Sm}}\p{{So}}^] | (?<=\d)!(?=\s*[^\s!.]) )
     """,
     regex.VERBOSE,
 )

@@ -10,7 +10,7 @@ from tool_env.rewards.answers.numbers import MONTHS, roman
 from tool_env.rewards.answers.terms import Word
 
 _ALIKE = str.maketrans("ywkz", "ivcs")
-_PARTICLES = {"or", "not", "of", "the", "junior", "senior"}
+_PARTICLES = {"or", "and", "not", "of", "the", "junior", "senior"}
 
 
 def same_word(word: str, wanted: Word) -> bool:
@@ -72,7 +72,10 @@ def _same_given_name(word: str, wanted: Word) -> bool:
         return long.startswith(short) and (len(long) == 1 or not roman(long))
     # The lists also link Alex to Alexis, and John to Ian. A true short form starts like its name.
     nickname = short[:3] == long[:3] and short in _nicknames().nicknames_of(long)
-    return same_word(word, wanted) or (nickname and not _is_given_name(short))
+    # Other vowels are a respelling, unless both are names, as Francis and Frances are.
+    respelt = len(short) > 6 and short[-1] == long[-1] and _consonants(short) == _consonants(long)
+    respelt = respelt and not (_is_given_name(short) and _is_given_name(long))
+    return same_word(word, wanted) or respelt or (nickname and not _is_given_name(short))
 
 
 def _is_given_name(word: str) -> bool:

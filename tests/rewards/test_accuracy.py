@@ -65,6 +65,9 @@ U.S. | US
 Москва | МОСКВА
 C++ | c++
 ? | ?
+1875 | the year 1875 | 1875 ✅
+120,000 euros | €120k
+Muhammad Ali | Mohammad Ali
 """
 WRONG = r"""
 5 | −5 | 5 or 6 | 5, 6 | 5-6 | 5/6 | 0.5 | .5 | 55 | not 5 | more than 5 | 5 or so | 5+ | >5 | 5 million
@@ -129,6 +132,11 @@ yes | no | yes and no
 काम | कम
 がく | かく
 ? | !
+Jordan | Michael Jordan
+Congo | DR Congo
+John Paul | John and Paul
+1986 | 1986s
+10% | 10‰
 """
 
 
