@@ -155,8 +155,7 @@ class Episode:
             job = await self._start(
                 functools.partial(function, args.copy(), fresh(seen)), function.is_async
             )
-            await self._waiter.wait(job, workers.deadline_after(timeout))
-            if workers.finished(job):
+            if await workers.finish(job, self._waiter, timeout):
                 return job.result()
         except (Exception, SystemExit) as error:
             raise failure(f"{function.label} raised {describe(error)}") from error

@@ -10,7 +10,6 @@ import concurrent.futures
 import contextlib
 import functools
 import os
-import queue
 import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine
@@ -19,9 +18,12 @@ from typing import Any, Protocol, TypeVar
 
 import uvloop
 
+from tool_env.threads import Job, on_a_free_thread
+
 T = TypeVar("T")
 
 _CANCEL_SECONDS = 10
+_MOST_EXTENSIONS = 100
 
 
 class Waiter(Protocol):
@@ -91,22 +93,23 @@ def in_background(awaitable: Awaitable[T]) -> T:
             over.wait(_CANCEL_SECONDS)
 
 
-def deadline_after(seconds: float | None) -> float | None:
-    return None if seconds is None else time.monotonic() + seconds
-
-
 def start(function: Callable[[], Any], is_async: bool, waiter: Waiter) -> Future[Any]:
     """Start `function` now: on the waiter's loop if it is async, else on a thread."""
     if is_async:
         return asyncio.run_coroutine_threadsafe(_contained(function), waiter.loop())
-    job: Future[Any] = Future()
-    job.set_running_or_notify_cancel()
-    _threads().run(function, job)
-    return job
+    return on_a_free_thread(function)
 
 
-def finished(job: Future[Any]) -> bool:
-    """Whether a job that was waited for has an outcome. One that has none is cancelled."""
+async def finish(
+    job: Future[Any], waiter: Waiter, timeout: float | None, since: float | None = None
+) -> bool:
+    """Wait for a job for `timeout`, from `since` or from now. If it has no outcome, cancel it."""
+    deadline = None if timeout is None else (since or time.monotonic()) + timeout
+    await waiter.wait(job, deadline)
+    for _ in range(_MOST_EXTENSIONS):
+        if timeout is None or not isinstance(job, Job) or not (owed := job.time_owed(timeout)):
+            break
+        await waiter.wait(job, time.monotonic() + max(owed, timeout / 10))
     return not job.cancel() and job.done()
 
 
@@ -117,71 +120,6 @@ async def _contained(function: Callable[[], Any]) -> Any:
         raise RuntimeError(f"exit({stop.code!r}) was called") from stop
 
 
-class _Threads:
-    """Daemon threads, one more whenever none is idle.
-
-    `ThreadPoolExecutor` will not do: a call would queue behind hung ones, and the interpreter
-    waits for its threads at exit.
-    """
-
-    def __init__(self) -> None:
-        self._idle: list[queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]]] = []
-
-    def run(self, function: Callable[[], Any], job: Future[Any]) -> None:
-        try:
-            inbox = self._idle.pop()
-        except IndexError:
-            inbox = queue.SimpleQueue()
-            threading.Thread(target=self._work, args=(inbox,), name="tool-env", daemon=True).start()
-        inbox.put((function, job))
-
-    def _work(self, inbox: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]]) -> None:
-        while True:
-            function, job = inbox.get()
-            settle = _attempt(function, job)
-            self._idle.append(inbox)  # before the waiter wakes, so that its next call finds us
-            settle()
-
-
-class Lane:
-    """A daemon thread of one's own. Its jobs run in order, and a waiting one can be cancelled."""
-
-    def __init__(self) -> None:
-        self._inbox: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = (
-            queue.SimpleQueue()
-        )
-        self.last: Future[Any] = Future()
-        """The job that it last began."""
-        self.last.set_result(None)
-        threading.Thread(target=self._work, name="tool-env-lane", daemon=True).start()
-
-    def start(self, function: Callable[[], Any]) -> Future[Any]:
-        self._inbox.put((function, job := Future[Any]()))
-        return job
-
-    def stop(self) -> None:
-        self._inbox.put(None)
-
-    def _work(self) -> None:
-        for function, job in iter(self._inbox.get, None):
-            if job.set_running_or_notify_cancel():
-                self.last = job
-                _attempt(function, job)()
-
-
-def _attempt(function: Callable[[], Any], job: Future[Any]) -> Callable[[], None]:
-    """Call the function. What is returned gives the job its outcome."""
-    try:
-        return functools.partial(job.set_result, function())
-    except BaseException as error:
-        return functools.partial(job.set_exception, error)
-
-
-@functools.cache
-def _threads() -> _Threads:
-    return _Threads()
-
-
 @functools.cache
 def background_loop() -> asyncio.AbstractEventLoop:
     """The loop behind the sync interfaces. It lasts, so async tools can keep connections open."""
@@ -190,6 +128,4 @@ def background_loop() -> asyncio.AbstractEventLoop:
     return loop
 
 
-if hasattr(os, "register_at_fork"):  # a forked child has none of its parent's threads
-    os.register_at_fork(after_in_child=_threads.cache_clear)
-    os.register_at_fork(after_in_child=background_loop.cache_clear)
+os.register_at_fork(after_in_child=background_loop.cache_clear)

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -43,16 +44,14 @@ class Dispatcher:
     async def run(self, calls: Sequence[ToolCall | BadCall]) -> list[Result]:
         """Each call's result. Calls on the episode's state run in order, and the rest at once."""
         jobs = [self._start(call, alone=len(calls) == 1) for call in calls[:MAX_CALLS]]
-        shared_deadline = workers.deadline_after(self.timeout)
-        results = []
+        started, results = time.monotonic(), []
         for call, job in zip(calls, jobs, strict=False):
-            if not isinstance(job, Result):
-                tool, deadline = self.tools[call.name], shared_deadline
-                if not isinstance(job, Future):
-                    job, deadline = job(), workers.deadline_after(self.timeout)
-                await self.waiter.wait(job, None if isinstance(tool, BuiltinTool) else deadline)
-                job = self._result(tool, job)
-            results.append(job)
+            if isinstance(job, Result):
+                results.append(job)
+            elif isinstance(job, Future):
+                results.append(await self._result(self.tools[call.name], job, started))
+            else:
+                results.append(await self._result(self.tools[call.name], job(), None))
         return results + [_TOO_MANY] * (len(calls) - MAX_CALLS)
 
     def _start(
@@ -89,8 +88,9 @@ class Dispatcher:
         job = tool.cache.get(key, start) if tool.cache else start()
         return Result(job) if isinstance(job, str) else job
 
-    def _result(self, tool: Tool, job: Future[str]) -> Result:
-        if not workers.finished(job):
+    async def _result(self, tool: Tool, job: Future[str], started: float | None) -> Result:
+        timeout = None if isinstance(tool, BuiltinTool) else self.timeout
+        if not await workers.finish(job, self.waiter, timeout, started):
             if tool.cache is not None:
                 tool.cache.abandon(job)
             return _error(f"{tool.name} timed out after {self.timeout} s. Try a smaller request.")

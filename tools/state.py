@@ -3,12 +3,14 @@
 import functools
 import inspect
 import logging
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any
 
 from tool_env import workers
 from tool_env.errors import InputError, ToolUnavailableError, describe
+from tool_env.threads import Lane
 from tool_env.tools.tool import Tool
 
 CLOSE_SECONDS = 30
@@ -37,7 +39,7 @@ class State:
 
     def __init__(self, waiter: workers.Waiter) -> None:
         self.objects: dict[type, Any] = {}
-        self._lane, self._waiter = workers.Lane(), waiter
+        self._lane, self._waiter = Lane(), waiter
         self._closed = False
 
     @property
@@ -50,8 +52,7 @@ class State:
     async def open(self, owners: Sequence[type], task: object, timeout: float | None) -> None:
         for owner in owners:
             job = self._lane.start(functools.partial(self._make, owner, task))
-            await self._waiter.wait(job, workers.deadline_after(timeout))
-            if not workers.finished(job):
+            if not await workers.finish(job, self._waiter, timeout):
                 raise ToolUnavailableError(f"{owner.__name__}(task) timed out after {timeout} s")
             if (error := job.exception()) is not None:
                 raise ToolUnavailableError(
@@ -67,7 +68,7 @@ class State:
     async def start_reader(self, function: Callable[[], Any], is_async: bool) -> Future[Any]:
         """Start code that reads the state: on its thread, unless a hung call has kept that."""
         if not is_async:
-            await self._waiter.wait(self._lane.last, workers.deadline_after(_BUSY_SECONDS))
+            await self._waiter.wait(self._lane.last, time.monotonic() + _BUSY_SECONDS)
             if self._lane.last.done():
                 return self._lane.start(function)
         return workers.start(function, is_async, self._waiter)
@@ -81,10 +82,8 @@ class State:
                 if (close := getattr(one, "close", None)) is None:
                     continue
                 job = await self.start_reader(close, inspect.iscoroutinefunction(close))
-                await self._waiter.wait(job, workers.deadline_after(CLOSE_SECONDS))
-                if (
-                    error := job.exception() if workers.finished(job) else TimeoutError()
-                ) is not None:
+                closed = await workers.finish(job, self._waiter, CLOSE_SECONDS)
+                if (error := job.exception() if closed else TimeoutError()) is not None:
                     logging.getLogger("tool_env").warning("%s.close(): %r", owner.__name__, error)
         finally:
             self._lane.stop()

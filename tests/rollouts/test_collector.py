@@ -198,7 +198,7 @@ def test_wrapper_that_would_be_ignored_is_refused(smol):
 
 def test_process_exits_with_a_stream_left_open():
     script = (
-        "from fakes import ROOT, *\nengine = ScriptedEngine(tokenizer_of('smollm2'), ['3'])\n"
+        "from fakes import *\nengine = ScriptedEngine(tokenizer_of('smollm2'), ['3'])\n"
         "stream = Collector(make_env([task()] * 99), engine).collect()\nprint(next(stream).trajectories[0].reward)"
     )
     done = subprocess.run(

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import Future
 from typing import Literal
 
@@ -320,3 +321,20 @@ def test_lone_call_with_no_timeout_runs_on_the_callers_thread():
     env = started(tools=[where], tool_timeout=None)
     assert results(env, call("where", divisor=1)) == [str(threading.get_ident())]
     assert "ZeroDivisionError" in results(env, call("where", divisor=0))[0]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs each thread's CPU clock")
+def test_calls_that_slow_each_other_are_timed_by_their_own_work():
+    together = threading.Barrier(12, timeout=10)
+
+    def compute(seconds: float) -> str:
+        together.wait()
+        end = time.thread_time() + seconds
+        while time.thread_time() < end:
+            sum(range(10_000))
+        return "done"
+
+    reply = call("compute", seconds=0.2) * 11 + call("compute", seconds=2)
+    *quick, slow = results(started(tools=[compute], tool_timeout=1), reply)
+    assert quick == ["done"] * 11
+    assert "timed out" in slow
