@@ -26,19 +26,11 @@ _FREE = (
 def project_identity(project: Project, split: SplitName) -> dict[str, Any]:
     config = project.config.record()
     identity = {key: value for key, value in _flat(config) if not key.startswith(_FREE)}
+    # Where a task's rewards are the config's own choice, they are compared by that key.
+    chosen = list(project.config.rewards or ())
     tasks = [
-        (
-            one.messages,
-            one.metadata,
-            one.id,
-            one.tools,
-            one.variables,
-            one.declared_tools,
-            one.default_reward,
-        )
-        # The config's own choice of rewards is compared by its key.
-        + ((None,) if one.rewards == list(project.config.rewards or ()) else (one.rewards,))
-        for one in project.split(split).in_file
+        vars(task) | {"source": None, "rewards": None if task.rewards == chosen else task.rewards}
+        for task in project.split(split).in_file
     ]
     tools = project.env(split).rules.tools.values()
     identity |= {

@@ -63,6 +63,7 @@ class ChatTemplate:
     def first_prompt(self, messages: Sequence[Message], tools: Sequence[ToolSchema]) -> Prompt:
         """The ids of a task's messages and tools."""
         prepared = [self._prepare(message) for message in messages]
+        tools = _map_text(list(tools), self.vocabulary.as_content)  # an MCP server wrote some
         if tools and not self._shows_tools:
             prepared, tools = _with_tools_in_system(prepared, tools), []
         roles = {message["role"] for message in prepared}
