@@ -31,6 +31,7 @@ bench: .venv/.test
 	$(BIN)/python benchmarks/collector.py $(DATA) $(SERVICES)/skyrl/bin/python
 	$(BIN)/python benchmarks/engines.py $(DATA)
 	$(BIN)/python benchmarks/step.py
+	$(BIN)/python benchmarks/scoring.py $(DATA)
 	$(BIN)/python benchmarks/reading.py $(DATA)
 	$(BIN)/python benchmarks/search.py $(DATA)
 

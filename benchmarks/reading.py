@@ -1,4 +1,4 @@
-"""`report` and `view` on a run of 100,000 episodes of the rollout workload: python reading.py DATA"""
+"""`report`, `view` and a resume on a run of 100,000 episodes of the rollout workload: python reading.py DATA"""
 
 import dataclasses
 import json
@@ -21,42 +21,22 @@ from services import free_port, running
 DATA, GROUPS, COMMAND = Path(sys.argv[1]).resolve(), 6250, [sys.executable, "-m", "tool_env.cli"]
 
 
-def make_run(folder):
+def make_run(folder, rollout):
     """Sample 125 groups, and repeat them under new numbers."""
-    port = free_port()
     rows = (
         {
             "messages": workload.prompt(n),
             "rewards": ["accuracy"],
             "metadata": {"expected_answer": "1900"},
         }
-        for n in range(125)
+        for n in range(GROUPS + 1)
     )
     (folder / "train.jsonl").write_text("\n".join(map(json.dumps, rows)))
     (folder / "config.yml").write_text("data: {group_size: 16}")
     (folder / "env.py").write_text(
         f"import sys\nsys.path.append({str(Path(workload.__file__).parent)!r})\nimport tool_env, workload\nsearch = tool_env.tool(lambda query: workload.search({str(DATA)!r}, query), name='search')"
     )
-    with running(
-        [sys.executable, workload.__file__, DATA, str(port)],
-        f"http://127.0.0.1:{port}/health",
-        folder / "log",
-    ):
-        subprocess.run(
-            [
-                *COMMAND,
-                "rollout",
-                folder,
-                "--out",
-                folder / "run",
-                "--server",
-                f"127.0.0.1:{port}",
-                "--model",
-                "3",
-            ],
-            check=True,
-            capture_output=True,
-        )
+    subprocess.run([*rollout, "--limit", "125"], check=True, capture_output=True)
     run = load_run(folder / "run")
     groups = list(run.groups())
     with run.path.open("wb") as file:
@@ -69,6 +49,11 @@ def make_run(folder):
     return run
 
 
+def peak_megabytes(process):
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+
+
 def timed(action):
     started = time.perf_counter()
     action()
@@ -76,8 +61,31 @@ def timed(action):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        run = make_run(Path(scratch))
+    port = free_port()
+    server = [sys.executable, workload.__file__, DATA, str(port)]
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        running(server, f"http://127.0.0.1:{port}/health", Path(scratch, "log")),
+    ):
+        rollout = [
+            *COMMAND,
+            "rollout",
+            scratch,
+            "--out",
+            f"{scratch}/run",
+            "--server",
+            f"127.0.0.1:{port}",
+            "--model",
+            "3",
+        ]
+        run = make_run(Path(scratch), rollout)
+        size, started = run.path.stat().st_size, time.perf_counter()
+        with psutil.Popen(rollout, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as job:
+            while run.path.stat().st_size == size and job.poll() is None:
+                time.sleep(0.02)
+            print(
+                f"resume, to its first new group: {time.perf_counter() - started:.1f} s, {peak_megabytes(job):.0f} MB"
+            )
         seconds = timed(
             lambda: subprocess.run(
                 [*COMMAND, "report", run.folder], check=True, capture_output=True
@@ -103,10 +111,5 @@ if __name__ == "__main__":
                     lambda page=page: requests.get(url + page, timeout=60).raise_for_status()
                 )
                 print(f"  /{page}: {seconds * 1000:.0f} ms")
-            peak = next(
-                line
-                for line in Path(f"/proc/{viewer.pid}/status").read_text().splitlines()
-                if "VmHWM" in line
-            )
-            print(f"  peak memory: {int(peak.split()[1]) / 1024:.0f} MB")
+            print(f"  peak memory: {peak_megabytes(viewer):.0f} MB")
             viewer.kill()

@@ -12,6 +12,7 @@ from tool_env.rewards.reward import Builtin, Reward, RewardArgs, Score
 _MARKER = re.compile(r"final[ \t]+answer[*_` \t]*+[:：](?:[*_`]*+\s)*+", re.IGNORECASE)
 # The answer's line, with the lines that carry it on: more items of a list, or "or ...".
 _ANSWER = re.compile(r".*(?:\n[ \t\n*_(]*+(?:or|and)\b.*)*", re.IGNORECASE)
+_DECORATION = re.compile(r"~~[^~]*~~|</?(?:answer|b|strong)>|^[#>]+ ")
 _BULLET = r"[ \t]*+(?:[-*•+]|\d{1,2}[.)])[ \t]+"
 _LIST = re.compile(rf"(?:{_BULLET}\S.*(?:\n++|$))+")
 
@@ -19,6 +20,8 @@ _LIST = re.compile(rf"(?:{_BULLET}\S.*(?:\n++|$))+")
 def accepted_answers(args: RewardArgs) -> list[str]:
     """`metadata["expected_answer"]` as a list. A missing or empty one is the task's fault."""
     expected = args.metadata.get("expected_answer")
+    if isinstance(expected, str) and 0 < len(expected.strip()) <= MAX_CHARACTERS:
+        return [expected]
     answers = expected if isinstance(expected, list | tuple) else [expected]
     if not answers or not all(isinstance(a, str | int | float) and str(a).strip() for a in answers):
         raise InputError(
@@ -39,7 +42,7 @@ def final_answer(reply: str) -> str | None:
     answer = _ANSWER.match(rest)
     assert answer is not None
     # Struck-out text is withdrawn, and tags around the answer are not part of it.
-    return re.sub(r"~~[^~]*~~|</?(?:answer|b|strong)>|^[#>]+ ", "", answer[0]).strip()
+    return _DECORATION.sub("", answer[0]).strip()
 
 
 def final_answers(args: RewardArgs) -> list[str]:

@@ -7,6 +7,8 @@ from typing import Any
 from tool_env.errors import InputError
 from tool_env.rewards.reward import RewardArgs
 
+_SORTED = json.JSONEncoder(sort_keys=True, check_circular=False)
+
 
 def ground_truth(args: RewardArgs) -> list[Any]:
     if "ground_truth" not in args.metadata:
@@ -48,15 +50,15 @@ def difference(calls: list[Any], expected: list[Any]) -> str | None:
         return "each call needs `name` and `arguments`"
     try:
         made, wanted = (
-            Counter(_text([one["name"], one["arguments"]]) for one in side)
+            sorted([_text([one["name"], one["arguments"]]) for one in side])
             for side in (calls, expected)
         )
         if made == wanted:
             return None
         if len(calls) != len(expected):
             return wrong_count(len(calls), len(expected))
-        name, arguments = json.loads(next(iter(made - wanted)))
-        lacking = [json.loads(text) for text in wanted - made]
+        name, arguments = json.loads(next(iter(Counter(made) - Counter(wanted))))
+        lacking = [json.loads(text) for text in Counter(wanted) - Counter(made)]
         for other, values in lacking:
             if other == name:
                 return _argument_difference(arguments, values)
@@ -83,4 +85,4 @@ def _argument_difference(given: Any, wanted: Any) -> str:
 
 
 def _text(value: Any) -> str:
-    return json.dumps(value, sort_keys=True)
+    return _SORTED.encode(value)

@@ -6,6 +6,8 @@ from typing import Any
 
 import msgspec
 
+from tool_env.chat.messages import as_json
+from tool_env.chat.parser import with_calls_as_text
 from tool_env.drafts import drafted
 from tool_env.errors import InputError
 from tool_env.rollouts.card import features
@@ -70,12 +72,22 @@ def export_sft(run: Run, out: Path, min_reward: float | None = None) -> int:
                 best = max(
                     good, key=lambda one: (one.reward, -sum(turn.errors for turn in one.turns))
                 )
-                row = {"messages": best.messages[: best.replies[-1] + 1], "tools": best.tools}
-                file.write(
-                    msgspec.json.encode(row | {"task_id": best.task_id, "reward": best.reward})
-                    + b"\n"
-                )
+                file.write(msgspec.json.encode(_example(best)) + b"\n")
                 count += 1
         if not count:
             raise InputError(f"{run.folder}: no finished episode has a high enough reward")
     return count
+
+
+def _example(best: Trajectory) -> dict[str, Any]:
+    """Every row has the same shape, since `datasets` takes the shape from the first 10 MB."""
+    messages = [
+        {"role": one["role"], "content": with_calls_as_text(one)}
+        for one in best.messages[: best.replies[-1] + 1]
+    ]
+    return {
+        "messages": messages,
+        "tools": as_json(best.tools),
+        "group": best.group,
+        "reward": best.reward,
+    }

@@ -56,7 +56,7 @@ async def sample(
             ending=None if failure else episode.stop_reason,
             turns=turns,
             model=model,
-            tools=fresh(list(setup.schemas)),
+            tools=setup.copy_schemas(),
             metadata=fresh(setup.task.metadata),
         )
         return trajectory if failure else await scored(trajectory, episode)

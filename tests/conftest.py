@@ -1,8 +1,13 @@
+import os
+
 import pytest
 from hypothesis import settings
 
 from fakes import tokenizer_of, write_lines
 from tool_env.tools.wikipedia.gate import Gate
+
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=150, database=None

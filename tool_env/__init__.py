@@ -1,14 +1,18 @@
 """Train language models to use tools."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 import gymnasium
 
-from tool_env.env import ENV_ID, ToolUseEnv
-from tool_env.errors import InputError
-from tool_env.project import load_project
-from tool_env.rewards import RewardArgs, Score, reward
-from tool_env.tasks import Task, load_tasks
-from tool_env.tools import tool
-from tool_env.users import persona
+if TYPE_CHECKING:
+    from tool_env.env import ToolUseEnv
+    from tool_env.errors import InputError
+    from tool_env.project import load_project
+    from tool_env.rewards import RewardArgs, Score, reward
+    from tool_env.tasks import Task, load_tasks
+    from tool_env.tools.tool import tool
+    from tool_env.users import persona
 
 __all__ = [
     "InputError",
@@ -23,4 +27,16 @@ __all__ = [
     "tool",
 ]
 
-gymnasium.register(ENV_ID, entry_point="tool_env.project:make_env")
+gymnasium.register("tool_env/ToolUse-v0", entry_point="tool_env.project:make_env")
+
+
+def __getattr__(name: str) -> Any:
+    """Each name is imported when it is first used, from the lowest layer that has it."""
+    layers = ("errors", "tools", "rewards", "tasks", "users", "env", "project", "rollouts")
+    if name in layers:
+        return importlib.import_module(f"tool_env.{name}")
+    if name in __all__:
+        for layer in layers:
+            if hasattr(module := importlib.import_module(f"tool_env.{layer}"), name):
+                return getattr(module, name)
+    raise AttributeError(f"module 'tool_env' has no attribute {name!r}")

@@ -21,7 +21,7 @@ from tool_env.tasks import Task
 from tool_env.users import User
 from tool_env.workers import BLOCKING, run_blocking
 
-ENV_ID = "tool_env/ToolUse-v0"
+_UNSCORED = Total(0.0, {}, {})
 
 
 class ToolUseEnv(gym.Env[Observation, Any]):
@@ -74,7 +74,7 @@ class ToolUseEnv(gym.Env[Observation, Any]):
             "user": user,
         }
         given |= {"parser": parser, "render_mode": render_mode, **limits}
-        self.spec = EnvSpec(ENV_ID, "tool_env.env:ToolUseEnv", kwargs=given)
+        self.spec = EnvSpec("tool_env/ToolUse-v0", "tool_env.env:ToolUseEnv", kwargs=given)
         self._episode: Episode | None = None
         self._total: Total | None = None
 
@@ -117,7 +117,7 @@ class ToolUseEnv(gym.Env[Observation, Any]):
             if episode.stop_reason is not None:
                 self.close()
         self._show(since=before)
-        total = self._total or Total(0.0, {}, {})
+        total = self._total or _UNSCORED
         info = {
             "turn": episode.turns,
             "stop_reason": episode.stop_reason,
@@ -168,5 +168,5 @@ class ToolUseEnv(gym.Env[Observation, Any]):
 def _observe(episode: Episode) -> Observation:
     observation = {"messages": fresh(episode.messages)}
     if episode.setup.schemas:
-        observation["tools"] = fresh(list(episode.setup.schemas))
+        observation["tools"] = episode.setup.copy_schemas()
     return observation

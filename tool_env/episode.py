@@ -92,9 +92,10 @@ class Episode:
 
     def add_reply(self, reply: object) -> Message:
         """Add a reply without running its calls, as for one that the token limit cut short."""
-        message = as_message(
-            {"role": "assistant", "content": reply} if isinstance(reply, str) else reply
-        )
+        if isinstance(reply, str):
+            message = {"role": "assistant", "content": well_formed(reply)}
+        else:
+            message = as_message(reply)
         if message["role"] != "assistant":
             raise InputError(f"an action is the assistant's turn, not the {message['role']}'s")
         self.messages.append(message)

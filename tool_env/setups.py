@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import pydantic
 
 from tool_env.chat import Parser, ToolSchema
+from tool_env.chat.messages import fresh
 from tool_env.decorated import Decorated
 from tool_env.errors import InputError, located, unknown
 from tool_env.rewards import BUILTIN, Reward, RewardArgs
@@ -70,6 +71,11 @@ class Setup:
     def name(self) -> str:
         """The task as an error message names it."""
         return ": ".join(filter(None, [self.task.source, f"task {self.task_id}"]))
+
+    def copy_schemas(self) -> list[ToolSchema]:
+        if self.task.declared_tools:
+            return fresh(list(self.schemas))
+        return [tool.copy_schema() for tool in self.tools.values()]
 
     def args(self, state: Any = None) -> RewardArgs:
         task = self.task

@@ -5,9 +5,9 @@ import json
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import pydantic_core
 
 from tool_env import workers
@@ -21,8 +21,7 @@ MAX_CALLS = 32
 _ERROR_CHARACTERS = 500
 
 
-@dataclass(frozen=True, slots=True)
-class Result:
+class Result(msgspec.Struct, frozen=True):
     text: str
     failed: bool = False
 
@@ -34,8 +33,7 @@ def _error(problem: object) -> Result:
 _TOO_MANY = _error(f"only the first {MAX_CALLS} calls of a reply run. Make the others next turn.")
 
 
-@dataclass(frozen=True, slots=True)
-class Dispatcher:
+class Dispatcher(msgspec.Struct, frozen=True):
     tools: Mapping[str, Tool]
     timeout: float | None
     waiter: workers.Waiter
@@ -124,10 +122,14 @@ def _failure(tool: Tool, error: BaseException) -> Result:
 
 def _as_text(tool: Tool, key: str, result: object) -> str:
     """A result as the model will read it, which is also how it is kept on disk."""
-    text = well_formed(result if isinstance(result, str) else _ENCODER.encode(result))
+    text = well_formed(str(result) if type(result) in (str, int) else _as_json(result))
     if tool.disk:
         tool.disk.put(key, text)
     return text
+
+
+def _as_json(result: object) -> str:
+    return result if isinstance(result, str) else _ENCODER.encode(result)
 
 
 def _jsonable(value: Any) -> Any:

@@ -51,6 +51,7 @@ class FunctionSignature:
             self._names[f"field_{len(self._names)}"] = key
         self.text = f"{name}({', '.join(self._names.values())})"
         self._model = pydantic.create_model(name, __config__=_CONFIG, **fields)
+        self._validate = self._model.__pydantic_validator__.validate_python
         parameters = self._model.model_json_schema(schema_generator=_Untitled)
         self.schema: ToolSchema = {
             "type": "function",
@@ -67,7 +68,7 @@ class FunctionSignature:
     def check(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The arguments as the function's own types, with its defaults filled in."""
         try:
-            values = self._model.model_validate(fresh(arguments)).__dict__
+            values = self._validate(fresh(arguments)).__dict__
         except RecursionError:
             raise self._error("the arguments are nested too deeply") from None
         except pydantic.ValidationError as error:

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypedDict, Unpack, overload
 
+import msgspec
+
 from tool_env.chat import ToolSchema
 from tool_env.decorated import Decorated
 from tool_env.errors import InputError
@@ -45,6 +47,7 @@ class Tool(Decorated):
         self.disk = None if isinstance(cache, bool) else DiskCache(Path(cache), self.identity)
         try:
             self.signature = signature or FunctionSignature(self.name, function)
+            self._schema_json = msgspec.json.encode(self.signature.schema)
         except Exception as error:  # annotations are the user's code, and can raise anything
             cause = str(error).split(". ")[0]
             raise InputError(f"{self.source}: tool {self.name!r} has no schema: {cause}") from error
@@ -52,6 +55,10 @@ class Tool(Decorated):
     @property
     def schema(self) -> ToolSchema:
         return self.signature.schema
+
+    def copy_schema(self) -> ToolSchema:
+        """Each observation gets its own. This is several times faster than copying it in Python."""
+        return msgspec.json.decode(self._schema_json)  # type: ignore[no-any-return]
 
     @property
     def identity(self) -> str:

@@ -1,5 +1,7 @@
 """The shorter forms of an answer that still identify it."""
 
+import re
+
 import regex
 
 _REGIONS = frozenset(
@@ -43,6 +45,8 @@ _KIND = regex.compile(
     r"(?<=[\p{Lu}\d]\S*)(?: (?i:languages?|project|series|season|mountains|river|province|district|"
     r"dynasty|magazine|newspaper|database)| state|,? (?:[MOCK]BE|FRS|Ph\.?D|M\.D))\.?$"
 )
+# Capitalised words and numbers, as most answers are, have no role, aside or region to leave out.
+_PLAIN = re.compile(r"(?:(?!President)[A-Z\d][\w.-]*+|, ?\d++| )*+")
 _ASIDE = regex.compile(r"(?:\s\(([^()]*)\)|(?<=\p{L})\[\d+\])[\s.]*$")
 _NICKNAME = regex.compile(r'(?<=\p{L}) ["“]\p{L}+["”](?= \p{Lu})')
 
@@ -53,6 +57,8 @@ def short_forms(expected: str) -> list[str]:
     >>> short_forms("Swedish botanist Carl Linnaeus (1707-1778)")[-1]
     'Carl Linnaeus'
     """
+    if _PLAIN.fullmatch(expected) and not _KIND.search(expected):
+        return [expected]
     bare = _NICKNAME.sub("", _ASIDE.sub("", expected.strip()))
     forms = [
         expected,
@@ -74,6 +80,8 @@ def short_forms(expected: str) -> list[str]:
 
 def undescribed(answer: str) -> list[str]:
     """The answer without the role before a name, the kind after it, or the region around it."""
+    if _PLAIN.fullmatch(answer) and not _KIND.search(answer):
+        return []
     introduced = _INTRODUCED.fullmatch(answer)
     forms = [
         introduced[1] if introduced else answer,

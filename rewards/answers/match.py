@@ -1,10 +1,9 @@
 """Whether a given answer states the expected one: term by term, with nothing else claimed."""
 
 import functools
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-
-import regex
 
 from tool_env.rewards.answers.forms import is_region, short_forms, undescribed
 from tool_env.rewards.answers.numbers import MONTHS, SCALES, UNITS, Date, Number, roman
@@ -25,6 +24,7 @@ _TITLES = set(
 )
 _SHORT_FORMS = {"st": "saint", "mt": "mount", "jr": "junior", "sr": "senior", "vs": "versus"}
 _SHORT_FORMS |= {"doctor": "dr", "professor": "prof", "reverend": "rev", "ce": "ad"}
+_REDUCED = {*_ARTICLES, *_SHORT_FORMS, "and", "to", "ad"}
 # After a number, these change or withdraw it, so they are never taken for its unit.
 _NOT_UNITS = set(
     """
@@ -34,8 +34,8 @@ _NOT_UNITS = set(
         and squared cubed factorial percentile bc am pm k b mn mil i + < > ≤ ≥ ± ^ ! :
     """.split()
 ) | set(SCALES)
-_RANGE = regex.compile(r"\(\s*acceptable range\s*:?(.*)\)", regex.IGNORECASE | regex.DOTALL)
-_LIST = regex.compile(r",\s*(?:and\s)?|;|\sand\s|&", regex.IGNORECASE)
+_RANGE = re.compile(r"\(\s*acceptable range\s*:?(.*)\)", re.IGNORECASE | re.DOTALL)
+_LIST = re.compile(r",\s*(?:and\s)?|;|\sand\s|&", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +61,8 @@ def difference(given: str, expected: str) -> str | None:
     """
     if len(given) > MAX_CHARACTERS:
         return f"the answer is over {MAX_CHARACTERS:,} characters long"
+    if given.strip(" *").rstrip(".") == expected.strip().rstrip(".") != "":
+        return None
     terms = terms_of(given)
     if not terms:  # it may be all punctuation, as in the name of a symbol
         return None if given.strip(" *`") == expected.strip() else "the answer is empty"
@@ -105,7 +107,7 @@ def _with_ranges(terms: list[Term], stated: list[Term]) -> Iterator[Wanted]:
 
 def _same_items(given: str, expected: str) -> bool:
     """Whether both are the same list of names, in any order. Numbers keep their order."""
-    if regex.search(r"\d", expected):
+    if not _LIST.search(expected) or any(map(str.isdigit, expected)):
         return False
     items, wanted_items = (
         [terms for item in _LIST.split(text) if (terms := terms_of(item))]
@@ -126,6 +128,8 @@ def _compare(given_terms: list[Term], wanted: list[Wanted], place: bool = False)
     given: list[Wanted] = _plain(list(given_terms))
     wanted = _plain(wanted)
     for optional in (_LEAD_INS, _PREPOSITIONS, set() if place else _TITLES):
+        if _word(given[0]) not in optional and not (wanted and _word(wanted[0]) in optional):
+            continue
         bare, bare_wanted = _without(optional, given), _without(optional, wanted)
         if bare == given or bare_wanted == wanted:
             # A title is part of a short name: General Motors, King Kong.
@@ -135,6 +139,8 @@ def _compare(given_terms: list[Term], wanted: list[Wanted], place: bool = False)
         return None
     given, wanted = _without_spare_unit(given, wanted)
     for position, (term, other) in enumerate(zip(given, wanted, strict=False)):
+        if term == other:
+            continue
         after_number = any(map(_has_digits, wanted[max(0, position - 3) : position]))
         if reason := _term_difference(term, other, after_number):
             return reason
@@ -145,6 +151,8 @@ def _compare(given_terms: list[Term], wanted: list[Wanted], place: bool = False)
 
 def _plain(terms: list[Wanted]) -> list[Wanted]:
     """The terms without articles, or an `and` or `to` between numbers. A closing A is a letter."""
+    if _REDUCED.isdisjoint(map(_word, terms)):
+        return terms
     kept = [
         Word(_SHORT_FORMS[word], term.text) if (word := _word(term)) in _SHORT_FORMS else term
         for before, term, after in zip([None, *terms], terms, [*terms[1:], None], strict=False)
@@ -246,7 +254,7 @@ def _value(term: Wanted) -> object:
 
 
 def _has_digits(term: Wanted | None) -> bool:
-    return isinstance(term, Number | Range | Date)
+    return term is not None and not isinstance(term, Word)
 
 
 def _quoted(terms: list[Wanted]) -> str:

@@ -6,13 +6,13 @@ from fractions import Fraction
 import regex
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Number:
-    value: Fraction
+    value: Fraction | int
     text: str = field(compare=False)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Date:
     """A month, with its year, its day or both."""
 

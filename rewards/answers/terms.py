@@ -1,15 +1,25 @@
 """Read a short answer as a list of terms: words, numbers and dates."""
 
+import re
 import unicodedata
 from dataclasses import dataclass, field
 from fractions import Fraction
 
 import regex
 
-from tool_env.rewards.answers.numbers import DIGITS, MONTHS, SCALES, Date, Number, spelt
+from tool_env.rewards.answers.numbers import (
+    DIGITS,
+    MONTHS,
+    SCALES,
+    SMALL,
+    TENS,
+    Date,
+    Number,
+    spelt,
+)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Word:
     value: str
     """In lower case, without accents."""
@@ -18,6 +28,7 @@ class Word:
 
 Term = Word | Number | Date
 
+_NUMBER_WORDS = {*SMALL, *TENS, *SCALES, "half", "minus", "negative"}
 _RESPELT = str.maketrans(
     dict.fromkeys("‐‑‒–—−", "-")
     | dict(zip("øØłŁđĐıħ⁄♯×", "oOlLdDih/#x", strict=True))
@@ -49,6 +60,14 @@ _REWRITES = [
         (rf"(-?)(?:US ?)?([$€£₹¥₱]) ?({_AMOUNT})", r"\1\3 \2"),  # as a unit, after its number
     ]
 ]  # fmt: skip
+# Most answers are of these two kinds, which no rewrite changes.
+_SAFE_WORD = r"(?!(?i:bce?|b|a|per|minus|negative|\w+day)\b)[A-Za-z]++"
+_ONLY_WORDS = re.compile(rf"(?:{_SAFE_WORD}|[ ,.-])*+")
+_PLAIN_NUMBERS = re.compile(
+    rf"(?:{_SAFE_WORD}(?!\d)|\d++(?![A-Za-z-]| \d{{3}}\b)|[ ,.*])*+", re.ASCII
+)
+# Only Latin-style accents go: in other scripts a combining mark makes another letter.
+_ACCENTS = regex.compile(r"(?<=\p{Latin}|\p{Greek})\p{Mn}+|\p{Cf}")
 _TOKEN = regex.compile(
     rf"""
     (?P<date> (?<![\d./-]) (?: \d{{4}}([-/.])\d\d?\2\d\d? | \d\d?([-/.])\d\d?\3\d{{4}} )
@@ -68,16 +87,23 @@ def terms_of(text: str) -> list[Term]:
     >>> [term.text for term in terms_of("**Twenty-one** réis, on the 4th of May 1990")]
     ['Twenty one', 'reis', 'on', 'the', '4 May 1990']
     """
-    text = _SPAN.sub(_years, text)
-    for pattern, replacement in _REWRITES:
-        text = pattern.sub(replacement, text)
-    # Only Latin-style accents go: in other scripts a combining mark makes another letter.
-    text = regex.sub(
-        r"(?<=\p{Latin}|\p{Greek})\p{Mn}+|\p{Cf}", "", unicodedata.normalize("NFKD", text)
-    )
-    text = unicodedata.normalize("NFC", text).translate(_RESPELT)
+    if not _ONLY_WORDS.fullmatch(text):
+        text = _rewritten(text)
     tokens = [term for match in _TOKEN.finditer(text) for term in _read(match)]
-    return _with_dates(_with_numbers(tokens))
+    words = {token.value for token in tokens if isinstance(token, Word)}
+    if "/" in text or not words.isdisjoint(_NUMBER_WORDS):
+        tokens = _with_numbers(tokens)
+    return tokens if words.isdisjoint(MONTHS) else _with_dates(tokens)
+
+
+def _rewritten(text: str) -> str:
+    if not _PLAIN_NUMBERS.fullmatch(text):
+        text = _SPAN.sub(_years, text)
+        for pattern, replacement in _REWRITES:
+            text = pattern.sub(replacement, text)
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
+    return text.translate(_RESPELT)
 
 
 def _years(match: regex.Match[str]) -> str:
@@ -90,7 +116,7 @@ def _read(match: regex.Match[str]) -> list[Term]:
     if text := match["word"]:
         return [Word(text.casefold(), text)]
     if text := match["number"]:
-        return [Number(Fraction(text.replace(",", "")), text)]
+        return [Number(int(text) if text.isdecimal() else Fraction(text.replace(",", "")), text)]
     if text := match["clock"]:
         parts = [Fraction(part) for part in reversed(text.split(":"))]
         return [
@@ -127,7 +153,7 @@ def _with_numbers(tokens: list[Term]) -> list[Term]:
     return terms
 
 
-def _joined(last: Term, term: Term) -> Fraction | None:
+def _joined(last: Term, term: Term) -> Fraction | int | None:
     if isinstance(term, Word) and term.value in SCALES:
         if isinstance(last, Number):
             return last.value * SCALES[term.value]
@@ -165,7 +191,7 @@ def _with_dates(terms: list[Term]) -> list[Term]:
 
 def _take(stack: list[Term], low: int, high: int) -> int | None:
     """Pop a whole number in this range, and any `of` or `the` on top of it."""
-    depth = 2 if stack[-1:] in ([Word("of", "")], [Word("the", "")]) else 1
+    depth = 2 if stack and isinstance(top := stack[-1], Word) and top.value in ("of", "the") else 1
     term = stack[-depth] if len(stack) >= depth else None
     if isinstance(term, Number) and term.value.denominator == 1 and low <= term.value <= high:
         del stack[-depth:]

@@ -1,12 +1,15 @@
 """The commands that read a run: play, report, rescore, verify and export."""
 
+import copy
 import dataclasses
 import itertools
 import json
 import math
 import shutil
 
+import datasets
 import numpy
+import pandas
 import pexpect
 import pyarrow.parquet
 import pytest
@@ -266,7 +269,7 @@ def test_exports(made, tmp_path):
         made[1] / "trajectories.jsonl"
     )
     best = json_lines(tmp_path / "sft")
-    assert [(row["messages"][-1]["content"], len(row["tools"])) for row in best] == [
+    assert [(row["messages"][-1]["content"], len(json.loads(row["tools"]))) for row in best] == [
         ("Final Answer: 3", 2),
         ("Final Answer: 4", 2),
     ]
@@ -305,3 +308,86 @@ def test_what_needs_tokens_refuses_a_chat_run(made, tmp_path):
     with pytest.raises(InputError, match="no tokens"):
         to_arrays(load_run(tmp_path))
     assert run_cli("report", made[1], tmp_path).returncode == 0
+
+
+def test_datasets_and_pandas_read_what_first_appears_after_10_mb(made, tmp_path):
+    run = shutil.copytree(made[1], tmp_path / "run")
+    group = [one | {"advantage": 0.25} for one in json_lines(run / "trajectories.jsonl")[:4]]
+    asked = {"role": "user", "content": "Long. " * 40_000}
+    lines = [
+        one | {"group": n, "messages": [asked, *one["messages"][2:]]}
+        for n in range(50)
+        for one in group
+    ]
+    calls = [{"id": "a", "type": "function", "function": {"name": "f", "arguments": '{"x": 1}'}}]
+    late = {
+        "messages": [{"role": "assistant", "content": "", "tool_calls": calls}] * 2,
+        "tools": [{"other": [1]}],
+    }
+    late |= {"rewards": {"new": 0.5}, "metadata": {"expected_answer": [1, {"a": None}]}}
+    lines[-4:] = [one | late for one in lines[-4:]]
+    lines[-1] |= {
+        "reward": None,
+        "advantage": None,
+        "error": "EngineError: late",
+        "stop_reason": "error",
+    }
+    write_lines(run / "trajectories.jsonl", lines)
+    for form, name in (("parquet", "all.parquet"), ("sft", "sft.jsonl")):
+        assert run_cli("export", run, "--format", form, "--out", tmp_path / name).returncode == 0
+
+    def loaded(path, **options):
+        return datasets.load_dataset(str(path), cache_dir=tmp_path / "cache", **options)[
+            "train"
+        ].to_list()
+
+    assert (tmp_path / "sft.jsonl").stat().st_size > 11 << 20
+    assert loaded(run) == lines
+    assert loaded("json", data_files=str(tmp_path / "sft.jsonl")) == json_lines(
+        tmp_path / "sft.jsonl"
+    )
+    assert (
+        json.loads(loaded("parquet", data_files=str(tmp_path / "all.parquet"))[-1]["metadata"])
+        == late["metadata"]
+    )
+    assert pandas.read_parquet(tmp_path / "all.parquet")["error"].iloc[-1] == "EngineError: late"
+    for file in (run / "trajectories.jsonl", tmp_path / "sft.jsonl"):
+        frame = pandas.read_json(file, lines=True, dtype=False, precise_float=True)
+        assert (
+            frame.astype(object).where(frame.notna(), None).to_dict("records")[-2]
+            == json_lines(file)[-2]
+        )
+
+
+def test_trls_trainer_takes_a_step_on_the_sft_data(made, tmp_path, smol):
+    import transformers
+    import trl
+
+    run_cli("export", made[1], "--format", "sft", "--out", tmp_path / "sft.jsonl")
+    data = datasets.load_dataset(
+        "json", data_files=str(tmp_path / "sft.jsonl"), cache_dir=tmp_path / "cache"
+    )["train"]
+    shape = transformers.LlamaConfig(
+        vocab_size=len(smol),
+        hidden_size=16,
+        intermediate_size=16,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+    )
+    tokenizer = copy.deepcopy(smol)
+    tokenizer.chat_template = "{{ tools[0].function.name if tools }}:" + smol.chat_template
+    settings = trl.SFTConfig(
+        tmp_path, max_steps=1, use_cpu=True, bf16=False, report_to=[], save_strategy="no"
+    )
+    trainer = trl.SFTTrainer(
+        transformers.LlamaForCausalLM(shape),
+        settings,
+        train_dataset=data,
+        processing_class=tokenizer,
+    )
+    text = smol.decode(trainer.train_dataset[0]["input_ids"])
+    assert text.startswith("add:")
+    assert text.endswith(
+        "<|im_start|>tool\n3<|im_end|>\n<|im_start|>assistant\nFinal Answer: 3<|im_end|>\n"
+    )
+    assert trainer.train().training_loss > 0

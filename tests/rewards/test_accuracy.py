@@ -1,12 +1,15 @@
 import datetime
+import re
+from unittest.mock import patch
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fakes import call, json_lines, shared, started, task
 from tool_env import InputError, RewardArgs
 from tool_env.rewards import accuracy
+from tool_env.rewards.answers import forms, terms
 
 
 def score(expected, reply):
@@ -282,3 +285,31 @@ def test_agreement_with_human_judges_meets_the_target():
     print(f"precision {precision:.2%}, agreement {agreement:.2%}")
     assert precision >= 0.99
     assert agreement >= 0.91
+
+
+words = [
+    *"May two and a half per cent minus B C BC A D km m Monday President River of the or Paris 1986 12 100 5 M D".split(),
+    " ",
+    " ",
+    " ",
+    ",",
+    ".",
+    "-",
+    "*",
+]
+
+
+@settings(max_examples=2000)
+@given(st.lists(st.sampled_from(words), max_size=8).map("".join))
+def test_shortcuts_for_plain_answers_change_nothing(text):
+    def read():
+        return [(term, term.text) for term in terms.terms_of(text)], {
+            tuple(map(repr, terms.terms_of(one))) for one in forms.short_forms(text)
+        }
+
+    quick, never = read(), re.compile("(?!)")
+    with (
+        patch.multiple(terms, _ONLY_WORDS=never, _PLAIN_NUMBERS=never),
+        patch.object(forms, "_PLAIN", never),
+    ):
+        assert read() == quick

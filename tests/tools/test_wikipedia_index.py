@@ -67,8 +67,9 @@ def test_failed_build_leaves_nothing(tmp_path):
     assert list(tmp_path.iterdir()) == [source]
 
 
-def test_existing_folder_is_not_overwritten_and_newer_format_is_refused(tmp_path):
+def test_folder_with_other_files_is_not_overwritten_and_newer_format_is_refused(tmp_path):
     build_index(PAGES, tmp_path / "index")
+    (tmp_path / "index" / "notes.txt").write_text("Mine.")
     with pytest.raises(InputError, match="already exists"):
         build_index(PAGES, tmp_path / "index")
     (tmp_path / "index" / "index.json").write_text(json.dumps({"format_version": 99}))

@@ -3,6 +3,9 @@ import gzip
 import io
 import json
 import re
+import resource
+import signal
+import subprocess
 import tarfile
 from xml.sax.saxutils import escape
 
@@ -12,7 +15,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fakes import run_cli, shared
+from fakes import command, run_cli, shared, wait_until
 from tool_env import InputError
 from tool_env.tools import wikipedia_page, wikipedia_search
 from tool_env.tools.wikipedia.passages import passages
@@ -192,3 +195,34 @@ def test_real_dump_leaves_no_markup(name):
     markup = re.compile(r"\{\{|\[\[|</?ref|'''|&nbsp;|\bstyle=|colspan|\d+px|#REDIRECT")
     assert len(pages) in (106, 5)
     assert [(title, found[0]) for title, text in pages if (found := markup.search(text))] == []
+
+
+def test_previous_index_is_replaced_only_by_a_whole_one(tmp_path):
+    out, big = tmp_path / "wiki", tmp_path / "big.jsonl"
+    (tmp_path / "old.xml").write_bytes(XML)
+    (tmp_path / "cut.xml.bz2").write_bytes(bz2.compress(XML)[:-9])
+    big.write_text(
+        "".join(f'{{"title": "Mill {n}", "text": "Built in {n}."}}\n' for n in range(150_000))
+    )
+    run_cli("index", tmp_path / "old.xml", "--out", out)
+
+    assert "cut.xml.bz2: " in run_cli("index", tmp_path / "cut.xml.bz2", "--out", out).stderr
+    full = run_cli(
+        "index",
+        big,
+        "--out",
+        out,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000)),
+    )
+    assert (full.returncode, "Is the disk full?" in full.stderr) == (2, True)
+    with subprocess.Popen(
+        command("index", *[big] * 20, "--out", out), stderr=subprocess.PIPE, text=True
+    ) as job:
+        wait_until(lambda: any(tmp_path.glob(".wiki.draft/draft/*.store")))
+        job.send_signal(signal.SIGINT)
+        assert "is as it was" in job.communicate(timeout=60)[1]
+    assert [one["title"] for one in wikipedia_search(index=out)("mill")] == [TITLE]
+
+    assert run_cli("index", big, "--out", out).returncode == 0
+    assert wikipedia_search(index=out)("mill 77")[0]["title"] == "Mill 77"
+    assert not list(tmp_path.glob(".*"))

@@ -70,9 +70,10 @@ def _as_tool_call(call: Any) -> dict[str, Any]:
 
 def last_message(messages: list[Message]) -> Message:
     """The model's last message."""
-    replies = (message for message in reversed(messages) if message.get("role") == "assistant")
-    message = next(replies, {})
-    return {**message, "content": message.get("content") or ""}
+    for message in reversed(messages):
+        if message.get("role") == "assistant":
+            return message if message.get("content") else {**message, "content": ""}
+    return {"content": ""}
 
 
 def last_reply(messages: list[Message]) -> str:
@@ -94,7 +95,10 @@ def fresh(value: T) -> T:
     """A deep copy, several times faster than `copy.deepcopy` on JSON data."""
     data: Any = value
     if type(data) is dict:
-        data = {key: item if type(item) in _ATOMS else fresh(item) for key, item in data.items()}
+        data = data.copy()
+        for key, item in data.items():
+            if type(item) not in _ATOMS:
+                data[key] = fresh(item)
     elif type(data) is list:
         data = [item if type(item) in _ATOMS else fresh(item) for item in data]
     elif type(data) not in _ATOMS:

@@ -7,7 +7,7 @@ from typing import Any, Literal, Protocol
 import msgspec
 
 from tool_env.chat.function_form import FUNCTIONS, read_functions
-from tool_env.chat.messages import BadCall, Message, ToolCall, ToolSchema
+from tool_env.chat.messages import BadCall, Message, ToolCall, ToolSchema, as_json
 
 CALL_FORMAT = '<tool_call>{"name": "<tool name>", "arguments": {...}}</tool_call>'
 
@@ -31,13 +31,17 @@ def parse_calls(reply: str, tools: Sequence[ToolSchema] = ()) -> list[ToolCall |
     """
     if "</tool_call>" not in reply:
         return []
-    return [
-        call for kind, text in _parts(reply) if kind == "block" for call in _read_block(text, tools)
-    ]
+    calls: list[ToolCall | BadCall] = []
+    for kind, text in _parts(reply):
+        if kind == "block":
+            calls += _read_block(text, tools)
+    return calls
 
 
 def prose(reply: str) -> str:
     """What the reply says to the user: the text outside its reasoning and its calls."""
+    if not _OPENING.search(reply):
+        return reply
     return "\n".join(text for kind, text in _parts(reply) if kind == "prose")
 
 
@@ -54,6 +58,18 @@ def calls_of(
     if message.get("tool_calls"):
         return [read_call(call["function"]) for call in message["tool_calls"]]
     return parser(message["content"], tools)
+
+
+def with_calls_as_text(message: Message) -> str:
+    """A message's content, followed by its `tool_calls` as `<tool_call>` blocks."""
+    parts = [message["content"]]
+    for entry in message.get("tool_calls", ()):
+        call = read_call(function := entry["function"])
+        arguments = call.arguments if isinstance(call, ToolCall) else function.get("arguments")
+        parts.append(
+            f"<tool_call>\n{as_json({'name': call.name, 'arguments': arguments})}\n</tool_call>"
+        )
+    return "\n".join(filter(None, parts))
 
 
 def read_call(value: Any) -> ToolCall | BadCall:
@@ -118,7 +134,7 @@ def _block_end(reply: str, start: int) -> int:
     tag = _CALL_TAG.search(reply, start)
     if tag is None:
         return -1
-    functions = FUNCTIONS.match(reply, start)
+    functions = FUNCTIONS.match(reply, start) if reply[start] != "{" else None
     if functions and reply.startswith("</tool_call>", functions.end()):
         return functions.end()
     whole = _JSON_BLOCK.match(reply, start)

@@ -15,7 +15,7 @@ from typing import Any
 import msgspec
 
 from tool_env.chat.messages import BadCall, Message, ToolCall, ToolSchema, as_json
-from tool_env.chat.parser import CALL_FORMAT, Parser, parse_calls, read_call
+from tool_env.chat.parser import CALL_FORMAT, Parser, parse_calls, read_call, with_calls_as_text
 from tool_env.chat.vocabulary import Vocabulary
 from tool_env.errors import TemplateError, describe
 
@@ -129,9 +129,7 @@ class ChatTemplate:
         if self._own_call is not None:
             pairs = zip(message["tool_calls"], functions, strict=True)
             return {**message, "tool_calls": [{**old, "function": new} for old, new in pairs]}
-        blocks = [f"<tool_call>\n{as_json(function)}\n</tool_call>" for function in functions]
-        content = "\n".join(filter(None, [message["content"], *blocks]))
-        return {"role": "assistant", "content": content}
+        return {"role": "assistant", "content": with_calls_as_text(message)}
 
     def _from_frame(
         self, system: list[Message], results: list[Message], tools: Sequence[ToolSchema]

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from tool_env.cli.output import duration, progress, say
+from tool_env.cli.output import duration, log, progress, say
 
 _SOURCES = "MediaWiki XML dumps, parquet, JSON Lines, text or Markdown, as files or folders."
 
@@ -32,7 +32,11 @@ def index(
                         update(count, f"file {number:,} of {len(files):,}")
                     yield page
 
-        record = build_index(pages(), out)
+        try:
+            record = build_index(pages(), out)
+        except KeyboardInterrupt:
+            log(f"Stopped. {out} is as it was.")
+            raise typer.Exit(130) from None
     size = sum(file.stat().st_size for file in out.iterdir())
     say(
         f"Indexed {record.pages:,} pages as {record.passages:,} passages in {out} "

@@ -33,8 +33,9 @@ _BATCH_PAGES = 16
 
 
 def build_index(pages: Iterable[Page], folder: Path) -> Record:
-    """Write an index, which appears at `folder` only when it is complete."""
-    check_unused(folder)
+    """Write an index, which takes the place of any at `folder` only when it is complete."""
+    if not _is_index(folder):
+        check_unused(folder)
     with drafted(folder) as draft:
         draft.mkdir()
         index = tantivy.Index(schema(), path=str(draft))
@@ -43,33 +44,46 @@ def build_index(pages: Iterable[Page], folder: Path) -> Record:
     return record
 
 
+def _is_index(folder: Path) -> bool:
+    """Whether the folder holds an index and nothing else, so that replacing it loses nothing."""
+    try:
+        msgspec.json.decode((folder / RECORD).read_bytes(), type=Record)
+        own = set(msgspec.json.decode((folder / ".managed.json").read_bytes(), type=list[str]))
+    except (OSError, ValueError):
+        return False
+    return all(file.name in own | {RECORD} or file.name[0] == "." for file in folder.iterdir())
+
+
 def write_pages(pages: Iterable[Page], index: tantivy.Index, threads: int) -> Record:
     index.register_tokenizer("words", ANALYZER)
     writer = index.writer(_WRITER_BYTES, threads)
     page_count = passage_count = 0
     try:
-        for page in map(_plain, pages):
-            page_count += 1
-            for text in passages(page.text):
-                document = tantivy.Document()
-                document.add_text("words", spaced(f"{page.title}\n{text}"))
-                document.add_text("page", page_key(page.title))
-                document.add_unsigned("order", passage_count)
-                document.add_bytes("passage", msgspec.json.encode((page.title, page.url, text)))
-                writer.add_document(document)
-                passage_count += 1
-        writer.commit()
+        try:
+            for page in map(_plain, pages):
+                page_count += 1
+                for text in passages(page.text):
+                    writer.add_document(_document(page, text, passage_count))
+                    passage_count += 1
+            writer.commit()
+        finally:
+            writer.wait_merging_threads()
+    except InputError:
+        raise
     except ValueError as error:  # how tantivy reports a full disk
-        raise (
-            error
-            if isinstance(error, InputError)
-            else InputError(f"cannot write the index: {error}")
-        ) from None
-    finally:
-        writer.wait_merging_threads()
+        raise InputError(f"cannot write the index. Is the disk full? {error}") from None
     if not passage_count:
         raise InputError("there is no page with any text to index")
     return Record(FORMAT_VERSION, page_count, passage_count, uuid.uuid4().hex)
+
+
+def _document(page: Page, text: str, order: int) -> tantivy.Document:
+    document = tantivy.Document()
+    document.add_text("words", spaced(f"{page.title}\n{text}"))
+    document.add_text("page", page_key(page.title))
+    document.add_unsigned("order", order)
+    document.add_bytes("passage", msgspec.json.encode((page.title, page.url, text)))
+    return document
 
 
 def _plain_in_parallel(pages: Iterable[Page]) -> Iterator[Page]:
