@@ -102,6 +102,11 @@ def test_broken_source_is_named(tmp_path, name, data, message):
         plain(tmp_path / name)
 
 
+def test_flashrags_doubled_quotes_are_undone(tmp_path):
+    (tmp_path / "a.jsonl").write_text(json.dumps({"contents": '"Mill"\nThe ""Old"" one.'}))
+    assert plain(tmp_path / "a.jsonl") == [("Mill", 'The "Old" one.')]
+
+
 def test_command_indexes_a_folder(tmp_path):
     for name, data in {
         "a/dump.xml": XML,

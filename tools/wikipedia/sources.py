@@ -66,6 +66,7 @@ def _row(row: Row, where: str) -> Page | None:
         if title is None and text:
             quoted = len(first) > 1 and first[0] == first[-1] == '"'
             title = first[1:-1].replace('""', '"') if quoted else first
+            text = text.replace('""', '"') if quoted else text
         elif first.strip('"') != title:
             title, text = title or "", contents
     if not isinstance(title, str | int) or not isinstance(text, str):
