@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import sys
 import typing
 from collections import Counter
@@ -176,16 +177,16 @@ class Collector:
     ) -> AsyncGenerator[Group]:
         kept: dict[int, list[Trajectory]] = {}
 
-        def with_redone() -> Iterator[Order]:
-            yield from orders
+        def redone() -> Iterator[Order]:
             for group in redo:
                 kept[group[0].group] = [one for one in group if one.reward is not None]
                 yield Order(group[0].group, [one.sample for one in group if one.reward is None])
 
-        streak = FailureStreak()
+        # Not `yield from orders`: freeing that generator would close what the next batch needs.
+        every_order, streak = itertools.chain(orders, redone()), FailureStreak()
         self._feeds += 1
         try:
-            async with contextlib.aclosing(feed(self.runner, with_redone(), quota)) as finished:
+            async with contextlib.aclosing(feed(self.runner, every_order, quota)) as finished:
                 async for sampled in finished:
                     position = sampled[0].group
                     whole = sorted(kept.pop(position, []) + sampled, key=lambda one: one.sample)

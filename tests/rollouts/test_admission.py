@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import itertools
 
 import pytest
@@ -120,6 +121,16 @@ def test_batches_are_whole_on_policy_and_record_their_model(smol):
         with pytest.raises(InputError, match="between batches"):
             collector.use_model("early")
     assert seen == [(4, 8, {"scripted"}), (4, 16, {"step-0"}), (3, 22, {"step-1"})]
+
+
+def test_batches_cover_every_task_whenever_garbage_is_collected(smol):
+    env, engine = varied_on_even_tasks(smol)
+    numbers = []
+    with Collector(env, engine, group_size=2, batch_size=4) as collector:
+        for batch in collector.batches():
+            numbers += [group.trajectories[0].group for group in batch.groups]
+            gc.collect()
+    assert sorted(numbers) == list(range(11))
 
 
 def test_uniform_groups_are_replaced_and_still_count_in_the_mean(smol):
