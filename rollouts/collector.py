@@ -82,7 +82,7 @@ class Collector:
     def from_project(
         cls, project: Project, engine: Engines, split: SplitName = "train", **changes: Any
     ) -> Self:
-        config, chosen = project.config, project.split(split)
+        config = project.config
         settings = {
             **config.data.model_dump(include={"group_size", "batch_size"}),
             **config.algorithm.model_dump(include={"adv_estimator", "drop_uniform_groups"}),
@@ -92,9 +92,8 @@ class Collector:
             "sampling": config.sampling,
             "chat_template_kwargs": config.chat_template_kwargs,
         }
-        # With all of the file's tasks, a group's number is its place in the file.
-        collector = cls(project.env(tasks=chosen.in_file), engine, **settings | changes)
-        collector.positions = chosen.positions
+        collector = cls(project.file_env(split), engine, **settings | changes)
+        collector.positions = project.split(split).positions
         return collector
 
     def collect(

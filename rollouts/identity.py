@@ -10,6 +10,7 @@ import msgspec
 from tool_env.project import Project
 from tool_env.project.splits import SplitName
 from tool_env.rollouts.engines import ChatAPI
+from tool_env.setups import tools_by_name
 from tool_env.tools.tool import BuiltinTool
 
 # Keys that change how a job runs and not what it samples, or whose effect is checked otherwise.
@@ -32,7 +33,7 @@ def project_identity(project: Project, split: SplitName) -> dict[str, Any]:
         vars(task) | {"source": None, "rewards": None if task.rewards == chosen else task.rewards}
         for task in project.split(split).in_file
     ]
-    tools = project.env(split).rules.tools.values()
+    tools = tools_by_name(project.tools).values()
     identity |= {
         "--split": split,
         "made by rescore": False,

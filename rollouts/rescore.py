@@ -44,7 +44,7 @@ def rescore(
     """The new run appears only when it is complete. Its changes.jsonl lists what changed."""
     check_unused(out)
     split = run.record["identity"]["--split"]
-    setups = project.env(split, tasks=project.split(split).in_file).setups
+    setups = project.file_env(split).setups
     record, config = run.record, project.config.record()
     renewed = record["config"] | {key: config[key] for key in ("rewards", "judge", "algorithm")}
     identity = record["identity"] | {"made by rescore": True}

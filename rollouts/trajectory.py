@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tool_env.chat import Message, ToolSchema
+from tool_env.chat.messages import reply_places
 from tool_env.episode import StopReason
 from tool_env.errors import InputError
 from tool_env.markup import episode_html
@@ -58,9 +59,8 @@ class Trajectory:
 
     @property
     def replies(self) -> list[int]:
-        """Where the sampled replies are in `messages`. A prompt may hold examples before them."""
-        places = [n for n, message in enumerate(self.messages) if message["role"] == "assistant"]
-        return places[len(places) - len(self.turns) :]
+        """Where the sampled replies are in `messages`."""
+        return reply_places((one["role"] for one in self.messages), len(self.turns))
 
     @property
     def prompt_length(self) -> int:

@@ -7,7 +7,15 @@ from concurrent.futures import Future
 from typing import Any, Literal
 
 from tool_env import workers
-from tool_env.chat.messages import BadCall, Message, ToolCall, as_message, fresh, well_formed
+from tool_env.chat.messages import (
+    BadCall,
+    Message,
+    ToolCall,
+    as_message,
+    fresh,
+    reply_places,
+    well_formed,
+)
 from tool_env.chat.parser import calls_of
 from tool_env.decorated import Decorated
 from tool_env.errors import InputError, RewardError, SimulatedUserError, describe
@@ -54,10 +62,9 @@ class Episode:
 
     async def restore(self, messages: list[Message], turns: int) -> None:
         """Take up a stored conversation. Only its calls on the state run again, to rebuild that."""
-        replies = [n for n, message in enumerate(messages) if message["role"] == "assistant"]
         self.messages, self.turns = fresh(messages), turns
         setup = self.setup
-        for place in replies[len(replies) - turns :]:
+        for place in reply_places((one["role"] for one in messages), turns):
             self._through_last_reply = place + 1
             if self._state is not None:
                 calls = calls_of(messages[place], setup.rules.parser, setup.schemas)[:MAX_CALLS]

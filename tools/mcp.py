@@ -17,7 +17,7 @@ from tool_env import workers
 from tool_env.chat.function_form import typed
 from tool_env.chat.messages import ToolSchema, as_json
 from tool_env.errors import InputError, ToolUnavailableError, require
-from tool_env.tools.signature import ArgumentError
+from tool_env.tools.signature import ArgumentError, signature_text
 from tool_env.tools.tool import Tool
 
 CONNECT_SECONDS = 60
@@ -211,7 +211,7 @@ class _SchemaSignature:
 
         function = {"name": name, "description": description, "parameters": parameters}
         self.schema: ToolSchema = {"type": "function", "function": function}
-        self.text = f"{name}({', '.join(parameters.get('properties', ()))})"
+        self.text = signature_text(self.schema)
         # With a registry of its own, the validator fetches no address that a schema refers to.
         kind = jsonschema.validators.validator_for(parameters)
         self._validator = kind(parameters, registry=referencing.Registry())

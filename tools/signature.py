@@ -27,6 +27,11 @@ class Signature(Protocol):
         """The arguments to call the tool with. Raises `ArgumentError` if they do not fit."""
 
 
+def signature_text(schema: ToolSchema) -> str:
+    function = schema["function"]
+    return f"{function['name']}({', '.join(function.get('parameters', {}).get('properties', ()))})"
+
+
 class FunctionSignature:
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         doc = docstring_parser.parse(inspect.getdoc(function) or "")

@@ -57,7 +57,7 @@ def short_forms(expected: str) -> list[str]:
     >>> short_forms("Swedish botanist Carl Linnaeus (1707-1778)")[-1]
     'Carl Linnaeus'
     """
-    if _PLAIN.fullmatch(expected) and not _KIND.search(expected):
+    if _is_plain(expected):
         return [expected]
     bare = _NICKNAME.sub("", _ASIDE.sub("", expected.strip()))
     forms = [
@@ -80,7 +80,7 @@ def short_forms(expected: str) -> list[str]:
 
 def undescribed(answer: str) -> list[str]:
     """The answer without the role before a name, the kind after it, or the region around it."""
-    if _PLAIN.fullmatch(answer) and not _KIND.search(answer):
+    if _is_plain(answer):
         return []
     introduced = _INTRODUCED.fullmatch(answer)
     forms = [
@@ -94,6 +94,10 @@ def undescribed(answer: str) -> list[str]:
 def is_region(name: str) -> bool:
     """Whether this is one of the countries, states and provinces that places are often put in."""
     return name.lower().replace(".", "").strip("* ").removeprefix("the ") in _REGIONS
+
+
+def _is_plain(answer: str) -> bool:
+    return bool(_PLAIN.fullmatch(answer)) and not _KIND.search(answer)
 
 
 def _without_region(answer: str) -> str:

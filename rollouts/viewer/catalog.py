@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from tool_env.chat.messages import reply_places
 from tool_env.rollouts.run import Run, Span, spans
 from tool_env.rollouts.summary import Outcome, Summary
 from tool_env.rollouts.trajectory import Trajectory
@@ -23,6 +24,10 @@ class _Episode(Outcome, gc=False):
     task_id: str
     messages: list[_Message]
     reasons: dict[str, str]
+
+    @property
+    def replies(self) -> list[int]:
+        return reply_places([one.role for one in self.messages], len(self.turns))
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,12 +110,10 @@ def _entry(span: Span) -> Entry:
     episodes: list[_Episode] = span.episodes
     first, texts = episodes[0], []
     for one in episodes:
-        replies = [message.content for message in one.messages if message.role == "assistant"]
         # A reply's calls and its answer are at its end.
-        endings = [reply[-_REPLY_CHARACTERS:] for reply in replies[len(replies) - len(one.turns) :]]
+        endings = [one.messages[place].content[-_REPLY_CHARACTERS:] for place in one.replies]
         texts += ["\n".join(endings)[-_EPISODE_CHARACTERS:], *one.reasons.values(), one.error or ""]
-    places = [n for n, message in enumerate(first.messages) if message.role == "assistant"]
-    prompt = first.messages[: places[-len(first.turns)]] if first.turns else first.messages
+    prompt = first.messages[: first.replies[0]] if first.turns else first.messages
     question = next((one.content for one in reversed(prompt) if one.role == "user"), "")[
         :_QUESTION_CHARACTERS
     ]

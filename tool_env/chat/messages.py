@@ -2,7 +2,7 @@
 
 import copy
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -79,6 +79,12 @@ def last_message(messages: list[Message]) -> Message:
 def last_reply(messages: list[Message]) -> str:
     """The text of the model's last message."""
     return str(last_message(messages)["content"])
+
+
+def reply_places(roles: Iterable[str], turns: int) -> list[int]:
+    """Where an episode's own replies are. Its prompt may hold examples before them."""
+    places = [place for place, role in enumerate(roles) if role == "assistant"]
+    return places[len(places) - turns :]
 
 
 def well_formed(text: str) -> str:

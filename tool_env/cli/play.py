@@ -15,6 +15,7 @@ from tool_env.errors import InputError, JobStoppedError
 from tool_env.project import Project, load_project
 from tool_env.project.splits import SplitName
 from tool_env.render import render_messages
+from tool_env.tools.signature import signature_text
 
 if TYPE_CHECKING:
     from tool_env.rollouts import Trajectory
@@ -82,11 +83,11 @@ async def _play(
     from tool_env.rollouts.sampler import sample
     from tool_env.rollouts.trajectory import question_of
 
-    setup = project.env(split, tasks=project.split(split).in_file).setup(position)
+    setup = project.file_env(split).setup(position)
     if opening is not None and opening.question != question_of(setup.task.prompt()):
         raise InputError(f"the project's task number {position} is not the one in that run")
     if setup.schemas:
-        log("tools: " + ", ".join(_signature(one["function"]) for one in setup.schemas))
+        log("tools: " + ", ".join(signature_text(one) for one in setup.schemas))
     if engines is None:
         shown = _Shown(Keyboard(setup.schemas))
         trajectory = await sample(setup, shown, 0, "a person", opening)
@@ -117,7 +118,3 @@ class _Shown:
         if messages[self._printed :]:
             say(render_messages(messages[self._printed :]))
         self._printed = len(messages)
-
-
-def _signature(function: dict[str, Any]) -> str:
-    return f"{function['name']}({', '.join(function.get('parameters', {}).get('properties', ()))})"

@@ -60,6 +60,10 @@ class Project:
         own["tasks"] = self.split(split).tasks
         return ToolUseEnv(**own | self.config.limits | changes)
 
+    def file_env(self, split: SplitName) -> ToolUseEnv:
+        """With every task in the split's file, so that a group's number is its place there."""
+        return self.env(split, tasks=self.split(split).in_file)
+
 
 def load_project(path: str | os.PathLike[str], overrides: Iterable[str] = ()) -> Project:
     """Read and check a project, given its folder or config file. An override is `KEY=VALUE`."""
