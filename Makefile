@@ -27,7 +27,7 @@ integration: .venv/.test
 	$(BIN)/pytest -m integration
 
 bench: .venv/.test
-	.ci/install-services skyrl
+	.ci/install-services
 	$(BIN)/python benchmarks/collector.py $(DATA) $(SERVICES)/skyrl/bin/python
 	$(BIN)/python benchmarks/engines.py $(DATA)
 	$(BIN)/python benchmarks/step.py

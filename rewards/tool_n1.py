@@ -7,6 +7,7 @@ Python's `json`, and not with the environment's parser.
 import functools
 import json
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 from tool_env.chat.messages import Message, last_reply
@@ -65,6 +66,16 @@ def tool_n1_score(reply: str, ground_truth: Any, variant: str = "strict") -> Sco
             value = 0.2 * tagged + (0.8 if exact else 0.2 * named)
     untagged = "" if tagged or variant == "v2" else "; one <think> block must come before the calls"
     return Score(value, (problem or "the calls match") + untagged)
+
+
+def variant_of(extra_info: Mapping[str, Any]) -> str:
+    """The variant that a verl row asks for. Only `variant` can name `strict`."""
+    if variant := extra_info.get("variant"):
+        _check_variant(variant)
+        return str(variant)
+    if (prompt_type := str(extra_info.get("prompt_type") or "qwen")) not in PROMPT_TYPES:
+        raise InputError(unknown("prompt_type", prompt_type, PROMPT_TYPES))
+    return PROMPT_TYPES[prompt_type]
 
 
 def _same_names(calls: list[Any], expected: list[Any]) -> bool:

@@ -5,14 +5,14 @@ import contextlib
 import itertools
 import sys
 import typing
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self, TypeVar
 
 import gymnasium as gym
 
 from tool_env import workers
-from tool_env.env import ToolUseEnv
+from tool_env.env import bare
 from tool_env.errors import InputError, JobStoppedError, unknown
 from tool_env.project import Project
 from tool_env.project.config import AdvantageEstimator, Sampling
@@ -49,18 +49,11 @@ class Collector:
 
         A model whose template cannot carry the tasks is refused here, before any sampling.
         """
-        self.env = _bare(env)
+        self.env = bare(env, "the collector")
         self.engines = list(engine) if isinstance(engine, Sequence) else [engine]
         self.group_size, self.batch_size = group_size, batch_size
         self.drop_uniform_groups, self.adv_estimator = drop_uniform_groups, adv_estimator
-        if (
-            min(
-                group_size,
-                batch_size,
-                1 if pace.get("concurrency") is None else pace["concurrency"],
-            )
-            < 1
-        ):
+        if any(n is not None and n < 1 for n in (group_size, batch_size, pace.get("concurrency"))):
             raise InputError("group_size, batch_size and concurrency must be at least 1")
         if adv_estimator not in (known := typing.get_args(AdvantageEstimator)):
             raise InputError(unknown("adv_estimator", adv_estimator, known))
@@ -77,22 +70,14 @@ class Collector:
         self._repeats = Counter[int]()
         self._streams: list[AsyncGenerator[Any]] = []
         self._feeds = 0
+        self._streak = FailureStreak()
 
     @classmethod
     def from_project(
         cls, project: Project, engine: Engines, split: SplitName = "train", **changes: Any
     ) -> Self:
-        config = project.config
-        settings = {
-            **config.data.model_dump(include={"group_size", "batch_size"}),
-            **config.algorithm.model_dump(include={"adv_estimator", "drop_uniform_groups"}),
-            **config.rollout.model_dump(
-                include={"max_context_window", "concurrency", "server_wait", "request_timeout"}
-            ),
-            "sampling": config.sampling,
-            "chat_template_kwargs": config.chat_template_kwargs,
-        }
-        collector = cls(project.file_env(split), engine, **settings | changes)
+        settings = project.config.collector_settings | changes
+        collector = cls(project.file_env(split), engine, **settings)
         collector.positions = project.split(split).positions
         return collector
 
@@ -108,6 +93,19 @@ class Collector:
     def batches(self, tasks: Iterable[int] | None = None) -> Iterator[Batch]:
         """Batches of `batch_size` groups. Nothing is sampled between them: they are on-policy."""
         return self._in_background(self.abatches(tasks))
+
+    def episodes(self, tasks: Sequence[int], repeat: int = 0) -> list[Trajectory]:
+        """One episode for each of `tasks`, in their order, for a trainer that makes its own groups.
+
+        `sample` is the place in that list. With a seed, another `repeat` gives other episodes.
+        """
+        places = defaultdict(list)
+        for place, task in enumerate(tasks):
+            places[self.env.setup(task).position].append(place)
+        orders = (Order(position, own, repeat) for position, own in places.items())
+        groups = self._in_background(self._groups(orders, ()))
+        sampled = (one for group in groups for one in group.trajectories)
+        return sorted(sampled, key=lambda one: one.sample)
 
     def acollect(
         self, tasks: Iterable[int] | None = None, redo: Iterable[Sequence[Trajectory]] = ()
@@ -182,7 +180,7 @@ class Collector:
                 yield Order(group[0].group, [one.sample for one in group if one.reward is None])
 
         # Not `yield from orders`: freeing that generator would close what the next batch needs.
-        every_order, streak = itertools.chain(orders, redone()), FailureStreak()
+        every_order = itertools.chain(orders, redone())
         self._feeds += 1
         try:
             async with contextlib.aclosing(feed(self.runner, every_order, quota)) as finished:
@@ -192,7 +190,8 @@ class Collector:
                     yield Group(
                         self.env.tasks[position], with_advantages(whole, self.adv_estimator)
                     )
-                    if (cause := streak.add(sampled)) is not None:
+                    if (cause := self._streak.add(sampled)) is not None:
+                        self._streak = FailureStreak()
                         raise JobStoppedError(cause)
         finally:
             self._feeds -= 1
@@ -211,15 +210,3 @@ class Collector:
             # An interrupt may have left it winding down. At exit, the loop's thread has stopped.
             if not stream.ag_running and not sys.is_finalizing():  # type: ignore[attr-defined]
                 workers.in_background(stream.aclose())
-
-
-def _bare(env: gym.Env[Any, Any]) -> ToolUseEnv:
-    """The environment under the wrappers that `gym.make` adds, which change nothing."""
-    while isinstance(env, gym.wrappers.OrderEnforcing | gym.wrappers.PassiveEnvChecker):
-        env = env.env
-    if not isinstance(env, ToolUseEnv):
-        raise InputError(
-            f"the collector plays episodes itself, so {type(env).__name__} would have no effect. "
-            "Give it the ToolUseEnv."
-        )
-    return env

@@ -37,6 +37,7 @@ def project_identity(project: Project, split: SplitName) -> dict[str, Any]:
     identity |= {
         "--split": split,
         "made by rescore": False,
+        "made by train": False,
         "the task file": _digest(tasks),
         "the list of tools": _digest([tool.schema for tool in tools]),
         "the Wikipedia source": _digest(
@@ -53,14 +54,23 @@ def project_identity(project: Project, split: SplitName) -> dict[str, Any]:
     return identity | code | {"the project's modules": sorted(code)}
 
 
-def engine_identity(engine: Any) -> dict[str, Any]:
-    identity = {
-        "the model": getattr(engine, "weights", engine.model),
-        "--chat": isinstance(engine, ChatAPI),
-    }
-    if not isinstance(engine, ChatAPI):
+def run_record(project: Project, engine: Any, identity: dict[str, Any]) -> dict[str, Any]:
+    """What run.json says of a job. `identity` is the project's, and the engine's joins it."""
+    chat, model = isinstance(engine, ChatAPI), engine.model
+    if identity["made by train"]:  # the server's name for the weights changes at each step
+        model = weights = project.model
+    else:
+        weights = getattr(engine, "weights", model)
+    identity = identity | {"the model": weights, "--chat": chat}
+    if not chat:
         identity["the chat template"] = _digest(engine.tokenizer.chat_template)
-    return identity
+    described = {
+        "kind": type(engine).__name__,
+        "model": model,
+        "tokenizer": None if chat else engine.tokenizer.name_or_path,
+        "chat_template_kwargs": project.config.chat_template_kwargs,
+    }
+    return {"config": project.config.record(), "engine": described, "identity": identity}
 
 
 def _flat(section: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -2,18 +2,17 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from tool_env.chat import Message
 from tool_env.chat.template import ChatTemplate, Prompt
+from tool_env.chat.tokens import Tokens
 from tool_env.episode import Episode, StopReason
 from tool_env.errors import EndpointError
 from tool_env.project.config import Sampling
-from tool_env.rollouts.engines.engine import Request
-from tool_env.rollouts.fleet import Seat
-from tool_env.rollouts.tokens import Tokens, check_completion
+from tool_env.rollouts.engines import ChatAPI, Completion, Request
 
 _TOO_LONG = re.compile(
     r"context.(?:length|window|size|limit)|prompt is too long|input token", re.IGNORECASE
@@ -31,7 +30,8 @@ class Reply:
 
 
 class Policy(Protocol):
-    tokens: Tokens | None
+    @property
+    def tokens(self) -> Tokens | None: ...
 
     async def reply(self, episode: Episode, new: list[Message]) -> Reply | None:
         """The next reply, given the messages since the last. None if the context has no room."""
@@ -41,7 +41,7 @@ class Policy(Protocol):
 class Draw:
     """How one episode is sampled."""
 
-    seat: Seat
+    generate: Callable[[Request], Awaitable[Completion]]
     sampling: Sampling
     window: int
     place: tuple[int, ...]
@@ -57,45 +57,36 @@ class Draw:
 
 class TokenPolicy:
     def __init__(self, draw: Draw, template: ChatTemplate, prompt: Prompt) -> None:
-        self._draw, self._template = draw, template
-        self._tokens, self._reply_start = Tokens(prompt.ids), prompt.reply_start
-        self.tokens: Tokens | None = self._tokens
+        self._draw = draw
+        self.tokens = Tokens(template, prompt, draw.window, draw.sampling.max_tokens)
 
     async def reply(self, episode: Episode, new: list[Message]) -> Reply | None:
-        draw, sampling, tokens = self._draw, self._draw.sampling, self._tokens
-        inserted = Prompt([], self._reply_start)
+        sampling, tokens = self._draw.sampling, self.tokens
         if tokens.completion_ids:
-            first, last_id = episode.messages[0], tokens.completion_ids[-1]
-            inserted = self._template.next_prompt(first, new, episode.setup.schemas, last_id)
-        if (room := draw.window - len(tokens) - len(inserted.ids)) <= 0:
+            tokens.insert(episode.messages[0], new, episode.setup.schemas)
+        if not tokens.budget:
             return None
         request = Request(
-            prompt_ids=tokens.followed_by(inserted.ids),
-            max_tokens=min(sampling.max_tokens, room),
-            stop_ids=self._template.stop_ids,
+            prompt_ids=tokens.next_prompt,
+            max_tokens=tokens.budget,
+            stop_ids=tokens.template.stop_ids,
             temperature=sampling.temperature,
             top_p=sampling.top_p,
             top_k=max(sampling.top_k or 0, 0),
-            seed=draw.seed(episode.turns),
+            seed=self._draw.seed(episode.turns),
         )
-        completion = await draw.seat.generate(request)
-        check_completion(completion, request.max_tokens)
-        text = self._template.reply_text(inserted, completion.ids)
-        tokens.add_turn(inserted.ids, completion)
-        limit: StopReason = "max_context_window" if len(tokens) >= draw.window else "max_tokens"
-        return Reply(
-            text,
-            len(request.prompt_ids),
-            len(completion.ids),
-            limit if completion.finish_reason == "length" else None,
-        )
+        completion = await self._draw.generate(request)
+        completion.check(request.max_tokens)
+        text = tokens.add_reply(completion.ids, completion.logprobs)
+        cut_by = tokens.limit if completion.finish_reason == "length" else None
+        return Reply(text, len(request.prompt_ids), len(completion.ids), cut_by)
 
 
 class ChatPolicy:
-    tokens: Tokens | None = None
+    tokens = None
 
-    def __init__(self, draw: Draw, chat_template_kwargs: Mapping[str, Any] | None) -> None:
-        self._draw, self._template_kwargs = draw, chat_template_kwargs
+    def __init__(self, draw: Draw, api: ChatAPI, template_kwargs: Mapping[str, Any] | None) -> None:
+        self._draw, self._api, self._template_kwargs = draw, api, template_kwargs
         self._used = 0
 
     async def reply(self, episode: Episode, new: list[Message]) -> Reply | None:
@@ -114,7 +105,7 @@ class ChatPolicy:
         # A server may refuse a budget that the context has no room for. Left out, it is the room.
         for budget in (min(sampling.max_tokens, room), None):
             try:
-                choice = await draw.seat.station.engine.complete(
+                choice = await self._api.complete(
                     episode.messages, max_completion_tokens=budget, **fields
                 )
             except EndpointError as error:

@@ -61,7 +61,7 @@ def rescore(
 
 def _rescored(run: Run, setups: list[Setup]) -> Iterator[tuple[list[Trajectory], list[Trajectory]]]:
     async def score_all(episodes: list[Trajectory]) -> list[Trajectory]:
-        return await asyncio.gather(*(_score(one, _setup_of(one, setups)) for one in episodes))
+        return await asyncio.gather(*(_score(one, _setup_of(one, run, setups)) for one in episodes))
 
     groups, size = run.groups(), run.group_size
     while some := list(itertools.islice(groups, max(1, _EPISODES_AT_ONCE // size))):
@@ -69,11 +69,12 @@ def _rescored(run: Run, setups: list[Setup]) -> Iterator[tuple[list[Trajectory],
         yield from ((old, new[n * size : (n + 1) * size]) for n, old in enumerate(some))
 
 
-def _setup_of(trajectory: Trajectory, setups: list[Setup]) -> Setup:
-    setup = setups[trajectory.group] if trajectory.group < len(setups) else None
+def _setup_of(trajectory: Trajectory, run: Run, setups: list[Setup]) -> Setup:
+    position = run.position(trajectory.group)
+    setup = setups[position] if position < len(setups) else None
     if setup is None or question_of(setup.task.prompt()) != trajectory.question:
         raise InputError(
-            f"the project's task number {trajectory.group} is not the run's, which asks "
+            f"the project's task number {position} is not the run's, which asks "
             f"{trajectory.question!r:.100}. The tasks must be the same, and in the same order."
         )
     return setup

@@ -88,6 +88,14 @@ class Run:
             ) from None
         raise InputError(f"{folder}: the run has format {version}, from a newer tool-env. Upgrade.")
 
+    @property
+    def is_training(self) -> bool:
+        return bool(self.record["identity"].get("made by train"))
+
+    def position(self, group: int) -> int:
+        """A group's task. In training, the groups' numbers go on rising through the epochs."""
+        return int(group % self.record["identity"].get("the number of tasks", group + 1))
+
     def __iter__(self) -> Iterator[Trajectory]:
         for group in self.groups():
             yield from group

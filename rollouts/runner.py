@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import functools
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,18 +9,18 @@ from typing import Any, Protocol
 
 from tool_env.chat import Message
 from tool_env.chat.template import ChatTemplate, Prompt
-from tool_env.chat.vocabulary import Vocabulary
+from tool_env.chat.tokens import Tokens
 from tool_env.episode import Episode
 from tool_env.errors import InputError, PromptError, TemplateError, located
 from tool_env.project.config import Sampling
 from tool_env.rollouts.admission import Growth
 from tool_env.rollouts.engines import ChatAPI
-from tool_env.rollouts.fleet import Fleet, Pace
+from tool_env.rollouts.fleet import Fleet, Pace, Seat
 from tool_env.rollouts.policies import ChatPolicy, Draw, Policy, Reply, TokenPolicy
 from tool_env.rollouts.sampler import sample
-from tool_env.rollouts.tokens import Tokens
 from tool_env.rollouts.trajectory import Trajectory
 from tool_env.setups import Setup
+from tool_env.templates import template_for
 
 _MANY_TASKS = 16  # with fewer, a faster tokenizer would not repay its loading
 
@@ -73,10 +72,7 @@ class LocalRunner:
         if not isinstance(engines[0], ChatAPI):
             self._window = min(self._window, *(engine.context_window for engine in engines))
             with located(engines[0].model):
-                self._template = ChatTemplate(
-                    Vocabulary(engines[0].tokenizer), chat_template_kwargs
-                )
-                _check(self._template, setups)
+                self._template = template_for(setups, engines[0].tokenizer, chat_template_kwargs)
             if any(setup.tools for setup in setups) and len(setups) >= _MANY_TASKS:
                 self._template.vocabulary.speed_up()
         # Until a turn has been seen, it is guessed to be a long reply and a short result.
@@ -94,10 +90,8 @@ class LocalRunner:
         async with fleet.place(prompt_tokens) as placement:
             for number in order.samples:
                 seat = await fleet.admit(placement)
-                draw = Draw(
-                    seat, self._sampling, self._window, (order.position, order.repeat, number)
-                )
-                episodes.append(spawn(self._sample(setup, make_policy(draw), draw, number)))
+                policy = make_policy(self._draw(seat, order.position, order.repeat, number))
+                episodes.append(spawn(self._sample(setup, policy, seat, number)))
         return asyncio.gather(*episodes)
 
     @contextlib.asynccontextmanager
@@ -108,16 +102,19 @@ class LocalRunner:
         try:
             async with self._fleet.place(prompt_tokens) as placement:
                 seat = await self._fleet.admit(placement)
-            yield make_policy(Draw(seat, self._sampling, self._window, (setup.position, 0, 0)))
+            yield make_policy(self._draw(seat, setup.position, 0, 0))
         finally:
             for watcher in watchers:
                 watcher.cancel()
 
-    async def _sample(self, setup: Setup, policy: Policy, draw: Draw, number: int) -> Trajectory:
+    def _draw(self, seat: Seat, *place: int) -> Draw:
+        return Draw(seat.generate, self._sampling, self._window, place)
+
+    async def _sample(self, setup: Setup, policy: Policy, seat: Seat, number: int) -> Trajectory:
         try:
             trajectory = await sample(setup, policy, number, self._engines[0].model)
         finally:
-            draw.seat.leave()
+            seat.leave()
         self.on_episode(trajectory)
         return trajectory
 
@@ -125,35 +122,24 @@ class LocalRunner:
         self, setup: Setup, messages: list[Message]
     ) -> tuple[Callable[[Draw], Policy], int]:
         """A way to make each episode's policy, and the size of the prompt that they share."""
-        if self._template is None:
-            return functools.partial(ChatPolicy, chat_template_kwargs=self._template_kwargs), 0
+        if (template := self._template) is None:
+            return lambda draw: ChatPolicy(draw, self._engines[0], self._template_kwargs), 0
         try:
-            prompt: Prompt = self._template.first_prompt(messages, setup.schemas)
+            prompt = template.first_prompt(messages, setup.schemas)
         except TemplateError as error:
             problem = str(error)
         else:
             if (size := len(prompt.ids)) < self._window:
-                return functools.partial(TokenPolicy, template=self._template, prompt=prompt), size
+                return lambda draw: TokenPolicy(draw, template, prompt), size
             problem = f"the prompt has {size:,} tokens, and the context holds {self._window:,}"
-        return lambda _: _Unplayable(f"{setup.name}: {problem}"), 0
+        return lambda _: _Unplayable(template, f"{setup.name}: {problem}"), 0
 
 
 class _Unplayable:
     """The policy for a task whose first prompt cannot be sent."""
 
-    def __init__(self, problem: str) -> None:
-        self._problem = problem
-        self.tokens: Tokens | None = Tokens([])
+    def __init__(self, template: ChatTemplate, problem: str) -> None:
+        self.tokens, self._problem = Tokens(template, Prompt([], ""), 0, 0), problem
 
     async def reply(self, episode: Episode, new: list[Message]) -> Reply | None:
         raise PromptError(self._problem)
-
-
-def _check(template: ChatTemplate, setups: Sequence[Setup]) -> None:
-    """Try the template on one task of each shape."""
-    if any(setup.schemas for setup in setups):
-        template.check_tool_use(setups[0].rules.parser)
-    shapes = {(*(one["role"] for one in s.task.messages), bool(s.schemas)): s for s in setups}
-    for setup in shapes.values():
-        with located(setup.name):
-            template.first_prompt(setup.task.prompt(), setup.schemas)

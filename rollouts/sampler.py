@@ -90,15 +90,14 @@ async def _play(episode: Episode, policy: Policy, turns: list[Turn]) -> None:
     while episode.stop_reason is None:
         asked = time.perf_counter()
         if (reply := await policy.reply(episode, new)) is None:
-            episode.stop_reason = "max_context_window"
+            episode.cut("max_context_window")
             return
         answered, failed_before, new = time.perf_counter(), episode.failed_calls, []
         try:
             if reply.cut_by is None:
                 new = await episode.step(reply.action)
             else:
-                episode.add_reply(reply.action)
-                episode.stop_reason = reply.cut_by
+                episode.cut(reply.cut_by, reply.action)
         finally:
             tokens = policy.tokens
             turns.append(

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from tool_env.chat.template import ChatTemplate
-from tool_env.errors import InputError, describe
 from tool_env.project.config import AdvantageEstimator
 from tool_env.rollouts.advantages import advantages
 from tool_env.rollouts.trajectory import Trajectory
@@ -61,19 +60,6 @@ def _token_faults(one: Trajectory, template: ChatTemplate) -> Iterator[str]:
         yield "its loss mask is not 1 on exactly the sampled tokens"
     if any(value > 1e-4 or (value and not bit) for bit, value in zip(mask, logprobs, strict=True)):
         yield "a log-probability is above 0, or is given for a token that was not sampled"
-
-
-def load_model(name: str) -> Any:
-    import torch
-    import transformers
-
-    transformers.logging.disable_progress_bar()
-    device, dtype = ("cuda", "auto") if torch.cuda.is_available() else ("cpu", "float32")
-    try:
-        model: Any = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=dtype)
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot load {name}: {describe(error).splitlines()[0]}") from None
-    return model.to(device).eval()
 
 
 def logprob_differences(model: Any, one: Trajectory) -> list[float]:

@@ -1,6 +1,7 @@
 """Write a run folder, or go on with one. Its files are the only state, so a kill loses nothing."""
 
 import datetime
+import itertools
 import json
 import os
 import time
@@ -62,8 +63,8 @@ class RunWriter:
                 "Undo that, or give another --out."
             )
 
-    def begin(self, record: dict[str, Any]) -> Run:
-        """Start the run, or else mend its file and see what it lacks."""
+    def begin(self, record: dict[str, Any], keep: int | None = None) -> Run:
+        """Start the run, or else mend its file. With `keep`, drop all but that many groups."""
         self.check(record["identity"])
         if self.run is None:
             _replace(
@@ -75,7 +76,7 @@ class RunWriter:
         self._path.touch()
         self._merge()
         end = 0
-        for span in spans(self._path, self.run.group_size):
+        for span in itertools.islice(spans(self._path, self.run.group_size), keep):
             self.done.add(_number(span))
             if any(line.reward is None for line in span.episodes):
                 self._unscored[_number(span)] = span.start
@@ -84,10 +85,11 @@ class RunWriter:
             os.truncate(self._path, end)
         return self.run
 
-    def unscored(self, among: Iterable[int]) -> Iterator[list[Trajectory]]:
-        """The stored groups that have an episode to redo."""
-        starts = [self._unscored[number] for number in among if number in self._unscored]
-        return (self.run.group_at(start) for start in starts if self.run)
+    def lacking(self, tasks: Sequence[int]) -> tuple[list[int], Iterator[list[Trajectory]]]:
+        """Of these tasks, those with no group, and the groups that have an episode to redo."""
+        starts = [self._unscored[number] for number in tasks if number in self._unscored]
+        redo = (self.run.group_at(start) for start in starts if self.run)
+        return [number for number in tasks if number not in self.done], redo
 
     def append(self, group: Sequence[Trajectory]) -> None:
         """Add a whole group. A redone one waits in a side file, and goes in at the end."""

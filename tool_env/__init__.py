@@ -13,13 +13,18 @@ if TYPE_CHECKING:
     from tool_env.tasks import Task, load_tasks
     from tool_env.tools.tool import tool
     from tool_env.users import persona
+    from tool_env.vector import ToolUseVectorEnv
+    from tool_env.wrappers import TextWrapper, TokenWrapper
 
 __all__ = [
     "InputError",
     "RewardArgs",
     "Score",
     "Task",
+    "TextWrapper",
+    "TokenWrapper",
     "ToolUseEnv",
+    "ToolUseVectorEnv",
     "load_project",
     "load_tasks",
     "persona",
@@ -27,12 +32,26 @@ __all__ = [
     "tool",
 ]
 
-gymnasium.register("tool_env/ToolUse-v0", entry_point="tool_env.project:make_env")
+gymnasium.register(
+    "tool_env/ToolUse-v0",
+    entry_point="tool_env.project:make_env",
+    vector_entry_point="tool_env.project:make_vector_env",
+)
 
 
 def __getattr__(name: str) -> Any:
     """Each name is imported when it is first used, from the lowest layer that has it."""
-    layers = ("errors", "tools", "rewards", "tasks", "users", "env", "project", "rollouts")
+    layers: tuple[str, ...] = (
+        "errors",
+        "tools",
+        "rewards",
+        "tasks",
+        "users",
+        "env",
+        "vector",
+        "wrappers",
+    )
+    layers += ("project", "rollouts")
     if name in layers:
         return importlib.import_module(f"tool_env.{name}")
     if name in __all__:

@@ -1,11 +1,12 @@
 """`ToolUseEnv`: episodes behind Gymnasium's interface."""
 
+import copy
+import dataclasses
 import numbers
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, Literal, Self
 
 import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec
 
 from tool_env.chat.messages import fresh
 from tool_env.chat.parser import Parser, parse_calls
@@ -20,6 +21,9 @@ from tool_env.spaces import ConversationSpace, Observation, ReplySpace
 from tool_env.tasks import Task
 from tool_env.users import User
 from tool_env.workers import BLOCKING, run_blocking
+
+Step = tuple[Observation, float, bool, bool, dict[str, Any]]
+TokenLimit = Literal["max_tokens", "max_context_window"]
 
 _UNSCORED = Total(0.0, {}, {})
 
@@ -74,7 +78,7 @@ class ToolUseEnv(gym.Env[Observation, Any]):
             "user": user,
         }
         given |= {"parser": parser, "render_mode": render_mode, **limits}
-        self.spec = EnvSpec("tool_env/ToolUse-v0", "tool_env.env:ToolUseEnv", kwargs=given)
+        self.spec = dataclasses.replace(gym.spec("tool_env/ToolUse-v0"), kwargs=given)
         self._episode: Episode | None = None
         self._total: Total | None = None
 
@@ -99,14 +103,30 @@ class ToolUseEnv(gym.Env[Observation, Any]):
         self._show(since=0)
         return _observe(episode), {"task": setup.position, "task_id": setup.task_id}
 
-    def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Any) -> Step:
         """Play one assistant turn, given as text or as an OpenAI assistant message."""
+        return self._turn(action, None)
+
+    def truncate(self, limit: TokenLimit = "max_tokens", reply: Any = None) -> Step:
+        """End and score the episode at a token limit. No call of a `reply` that was cut runs."""
+        return self._turn(reply, limit)
+
+    def twin(self) -> Self:
+        """Another environment on the same tasks and tools, which are not copied."""
+        twin = copy.copy(self)
+        twin._episode = twin._total = twin._np_random = twin._np_random_seed = None
+        return twin
+
+    def _turn(self, action: Any, limit: TokenLimit | None) -> Step:
         episode = self._episode
         if episode is None or episode.stop_reason is not None:
             raise gym.error.ResetNeeded("no episode is running: call reset() before step()")
         before = len(episode.messages)
         try:
-            run_blocking(episode.step(action))
+            if limit is None:
+                run_blocking(episode.step(action))
+            else:
+                episode.cut(limit, action)
             if episode.stop_reason is not None:
                 self._total = run_blocking(episode.score())
         except BaseException:
@@ -170,3 +190,15 @@ def _observe(episode: Episode) -> Observation:
     if episode.setup.schemas:
         observation["tools"] = episode.setup.copy_schemas()
     return observation
+
+
+def bare(env: gym.Env[Any, Any], who: str) -> ToolUseEnv:
+    """The environment under the wrappers that `gym.make` adds, which change nothing."""
+    while isinstance(env, gym.wrappers.OrderEnforcing | gym.wrappers.PassiveEnvChecker):
+        env = env.env
+    if not isinstance(env, ToolUseEnv):
+        raise InputError(
+            f"{who} plays episodes itself, so {type(env).__name__} would have no effect. "
+            "Give it the ToolUseEnv."
+        )
+    return env

@@ -80,7 +80,7 @@ class Episode:
 
     async def step(self, reply: object) -> list[Message]:
         """Play one turn: add the reply, and return the messages that answer it."""
-        setup, message = self.setup, self.add_reply(reply)
+        setup, message = self.setup, self._add_reply(reply)
         if setup.task.declared_tools is not None:
             answered = True
         elif calls := calls_of(message, setup.rules.parser, setup.schemas):
@@ -97,8 +97,13 @@ class Episode:
             self.stop_reason = "max_turns"
         return self.messages[self._through_last_reply :]
 
-    def add_reply(self, reply: object) -> Message:
-        """Add a reply without running its calls, as for one that the token limit cut short."""
+    def cut(self, limit: StopReason, reply: object = None) -> None:
+        """End at a token limit. A reply that it cut short is added, and its calls do not run."""
+        if reply is not None:
+            self._add_reply(reply)
+        self.stop_reason = limit
+
+    def _add_reply(self, reply: object) -> Message:
         if isinstance(reply, str):
             message = {"role": "assistant", "content": well_formed(reply)}
         else:

@@ -1,6 +1,7 @@
-"""Gymnasium spaces for conversations and replies. `spaces.Text` rejects most real text."""
+"""Spaces for conversations, replies, text and ids. `spaces.Text` rejects most real text."""
 
 import string
+from numbers import Integral
 from typing import Any
 
 import gymnasium as gym
@@ -44,6 +45,33 @@ class ReplySpace(_OpenSpace):
             return isinstance(x, str) or as_message(x)["role"] == "assistant"
         except InputError:
             return False
+
+
+class TextSpace(_OpenSpace):
+    def sample(self, mask: Any = None, probability: Any = None) -> str:
+        return self._sample_text()
+
+    def contains(self, x: Any) -> bool:
+        return isinstance(x, str)
+
+
+class IdsSpace(_OpenSpace):
+    """One or more whole numbers from 0, as a list or an array. Samples are under `size`.
+
+    There is no upper bound, since a model can have more outputs than its tokenizer has tokens.
+    """
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size = size
+
+    def sample(self, mask: Any = None, probability: Any = None) -> list[int]:
+        return [int(self.np_random.integers(self.size))]
+
+    def contains(self, x: Any) -> bool:
+        ids = x.tolist() if hasattr(x, "tolist") else x
+        whole = isinstance(ids, list | tuple) and all(isinstance(n, Integral) for n in ids)
+        return whole and 0 <= min(ids, default=-1) <= max(ids) < 2**31
 
 
 class ConversationSpace(_OpenSpace):

@@ -7,6 +7,7 @@ project_name: Tool-N1
 data:
   # Tool-N1's raw JSON, its parquet files for verl, and BFCL's sets load as they are.
   train_file: tasks.jsonl
+  val_split: 0.1
   group_size: 5
   # To use the paper's own instructions, put them in a file, with {tools} where the tools go:
   # prompt_template: instructions.txt

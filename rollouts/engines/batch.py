@@ -4,13 +4,12 @@ import itertools
 import operator
 from collections import deque
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any
 
 import torch
 import transformers
 
-from tool_env.errors import InputError, describe
-from tool_env.rollouts.engines import attention
+from tool_env.errors import InputError
 from tool_env.rollouts.engines.attention import KeyValues
 from tool_env.rollouts.engines.engine import Completion, Request
 
@@ -31,7 +30,7 @@ class Sequence:
 
 class Batcher:
     def __init__(self, model: Any) -> None:
-        self._model = model.eval()
+        self._model = model
         config = model.config.get_text_config()
         self.context_window: int = config.max_position_embeddings
         rope = getattr(config, "rope_parameters", None) or {}
@@ -41,22 +40,6 @@ class Batcher:
         self._stop_ids = set(stops if isinstance(stops, list) else [stops])
         self._prefixes: deque[tuple[list[int], KeyValues]] = deque()
         self._check()
-
-    @classmethod
-    def load(cls, name: str, device: str | None, dtype: str | None) -> Self:
-        device = device or ("cuda" if torch.cuda.is_available() else "cpu")
-        # Without instructions of its own, bfloat16 is many times slower on a CPU.
-        native = device != "cpu" or torch.cpu._is_avx512_bf16_supported()
-        transformers.logging.disable_progress_bar()
-        try:
-            model = transformers.AutoModelForCausalLM.from_pretrained(
-                name,
-                dtype=dtype or ("auto" if native else "float32"),
-                attn_implementation=attention.NAME,
-            )
-        except (OSError, ValueError, KeyError) as error:
-            raise InputError(f"cannot load {name}: {describe(error).splitlines()[0]}") from None
-        return cls(model.to(device))
 
     def start(self, request: Request) -> Sequence:
         """Compute what no earlier sequence has of the prompt, short of its last token."""

@@ -1,8 +1,11 @@
 """The protocol between the collector and whatever samples the tokens."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
+
+from tool_env.errors import EngineError
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
@@ -45,6 +48,20 @@ class Completion:
     logprobs: list[float]
     """One for each id, under the model's own distribution: before temperature, top-p and top-k."""
     finish_reason: Literal["stop", "length"]
+
+    def check(self, max_tokens: int) -> None:
+        """Refuse what cannot be an exact record of what was sampled."""
+        count = len(self.ids)
+        if not count or count != len(self.logprobs):
+            raise EngineError(
+                f"the engine gave {count} ids and {len(self.logprobs)} log-probabilities"
+            )
+        if count > max_tokens:
+            raise EngineError(f"the engine gave {count} ids for a budget of {max_tokens}")
+        if self.finish_reason not in ("stop", "length"):
+            raise EngineError(f"the engine ended the reply with {self.finish_reason!r}")
+        if not math.isfinite(sum(self.logprobs)):
+            raise EngineError("the engine gave a log-probability that is not finite")
 
 
 @dataclass(frozen=True, slots=True)

@@ -68,8 +68,8 @@ class VLLMServer:
         api_key_env: str = "VLLM_API_KEY",
     ) -> None:
         self._api_key_env = api_key_env
-        self._url = (url if "://" in url else f"http://{url}").rstrip("/").removesuffix("/v1")
-        self._name = public_url(self._url)
+        self.url = (url if "://" in url else f"http://{url}").rstrip("/").removesuffix("/v1")
+        self._name = public_url(self.url)
         served, base = self._served(model)
         self.model, self.weights = served.id, served.root or served.id
         if base.max_model_len is None:
@@ -95,9 +95,9 @@ class VLLMServer:
         """Whether it answers, and still with our model."""
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
-                async with self._session().get(f"{self._url}/v1/models") as response:
+                async with self._session().get(f"{self.url}/v1/models") as response:
                     served = msgspec.json.decode(await response.read(), type=_Models).data
-                async with self._session().get(f"{self._url}/health") as response:
+                async with self._session().get(f"{self.url}/health") as response:
                     healthy = response.status < 500
         except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError):
             return False
@@ -121,7 +121,7 @@ class VLLMServer:
 
     async def _complete(self, body: bytes) -> Completion:
         try:
-            async with self._session().post(f"{self._url}/v1/completions", data=body) as response:
+            async with self._session().post(f"{self.url}/v1/completions", data=body) as response:
                 status, data = response.status, await response.read()
         except (aiohttp.ClientError, TimeoutError) as error:
             raise TransientEngineError(f"{self._name}: {describe(error)}") from error
@@ -160,7 +160,7 @@ class VLLMServer:
             session.trust_env = False  # take the route that aiohttp will: no proxy
             return session.request(
                 method,
-                self._url + path,
+                self.url + path,
                 json=body,
                 headers=json_headers(self._api_key_env),
                 timeout=CONNECT_SECONDS,

@@ -10,7 +10,7 @@ import msgspec
 from tool_env.chat.messages import reply_places
 from tool_env.rollouts.run import Run, Span, spans
 from tool_env.rollouts.summary import Outcome, Summary
-from tool_env.rollouts.trajectory import Trajectory
+from tool_env.rollouts.trajectory import Trajectory, question_of
 
 _REPLY_CHARACTERS, _EPISODE_CHARACTERS, _QUESTION_CHARACTERS = 200, 1000, 2000
 
@@ -22,6 +22,7 @@ class _Message(msgspec.Struct, gc=False):
 
 class _Episode(Outcome, gc=False):
     task_id: str
+    model: str
     messages: list[_Message]
     reasons: dict[str, str]
 
@@ -35,6 +36,7 @@ class Entry:
     number: int
     start: int
     task_id: str
+    model: str
     question: str
     rewards: list[float | None]
     mean: float | None
@@ -48,6 +50,7 @@ class Entry:
 
 SORTS: dict[str, Callable[[Entry], float]] = {
     "group": lambda entry: entry.number,
+    "step": lambda entry: entry.start,
     "reward": lambda entry: float("-inf") if entry.mean is None else entry.mean,
     "spread": lambda entry: entry.spread,
     "tokens": lambda entry: entry.tokens,
@@ -114,14 +117,13 @@ def _entry(span: Span) -> Entry:
         endings = [one.messages[place].content[-_REPLY_CHARACTERS:] for place in one.replies]
         texts += ["\n".join(endings)[-_EPISODE_CHARACTERS:], *one.reasons.values(), one.error or ""]
     prompt = first.messages[: first.replies[0]] if first.turns else first.messages
-    question = next((one.content for one in reversed(prompt) if one.role == "user"), "")[
-        :_QUESTION_CHARACTERS
-    ]
+    question = question_of(msgspec.to_builtins(prompt))[:_QUESTION_CHARACTERS]
     scored = [one.reward for one in episodes if one.reward is not None]
     return Entry(
         number=first.group,
         start=span.start,
         task_id=first.task_id,
+        model=first.model,
         question=question,
         rewards=[one.reward for one in episodes],
         mean=statistics.fmean(scored) if scored else None,

@@ -1,7 +1,9 @@
 """The viewer's three pages: the run, a group and an episode."""
 
 import concurrent.futures
+import itertools
 import math
+import statistics
 import urllib.parse
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -60,11 +62,13 @@ class Pages:
             plots["Stop reason"] = catalog.summary.stop_reasons.most_common()
             low, high = min(rewards, default=0), max(rewards, default=0)
             self._overview = {"figures": figures(catalog.summary), "plots": plots}
+            self._overview["curve"] = _curve(catalog) if catalog.run.is_training else []
             self._overview["share"] = lambda reward: round(100 * (reward - low) / (high - low or 1))
         return catalog.version
 
     def run(self, query: dict[str, str]) -> str:
-        chosen = {"q": "", "show": "all", "sort": "group"} | query
+        order = "step" if self._catalog.run.is_training else "group"
+        chosen = {"q": "", "show": "all", "sort": order} | query
         version, page = self.version(), max(1, int(chosen.pop("page", 1)))
         found = self._catalog.find(chosen["q"], chosen["show"], chosen["sort"])
         return self._render(
@@ -114,6 +118,16 @@ def _backend(name: str | None) -> Any:
         return load_tokenizer(name).backend_tokenizer if name else None
     except InputError:
         return None
+
+
+def _curve(catalog: Catalog) -> list[tuple[str, float]]:
+    """The mean reward in each stretch of training, named by its first step."""
+    scored = [entry for entry in catalog.entries.values() if entry.mean is not None]
+    steps = list(dict.fromkeys(entry.model for entry in scored))
+    size = math.ceil(len(steps) / _BARS)
+    firsts = {step: steps[place - place % size] for place, step in enumerate(steps)}
+    stretches = itertools.groupby(scored, lambda entry: firsts[entry.model])
+    return [(step, statistics.fmean(one.mean or 0 for one in own)) for step, own in stretches]
 
 
 def _bars(values: Sequence[float]) -> list[tuple[str, int]]:

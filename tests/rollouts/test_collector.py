@@ -1,4 +1,5 @@
 import asyncio
+import functools
 import itertools
 import statistics
 import subprocess
@@ -11,10 +12,12 @@ from hypothesis import strategies as st
 
 from fakes import ROOT, ScriptedEngine, call, collect, length, make_env, play, task
 from tool_env import InputError, reward, tool
+from tool_env.chat.template import ChatTemplate, Prompt
+from tool_env.chat.tokens import Tokens
+from tool_env.chat.vocabulary import Vocabulary
 from tool_env.errors import EngineError
-from tool_env.rollouts import Collector, Completion, Sampling
+from tool_env.rollouts import Collector, Sampling
 from tool_env.rollouts.advantages import advantages
-from tool_env.rollouts.tokens import Tokens
 from tool_env.tools import ToolUnavailableError
 
 ADD = call("add", a=1, b=2)
@@ -130,15 +133,23 @@ def test_advantages_follow_their_definitions(rewards):
         assert advantages(rewards, estimator) == pytest.approx(values, abs=1e-6)
 
 
-@given(st.lists(st.tuples(st.lists(st.integers(0, 9)), st.lists(st.integers(10, 19), min_size=1))))
-def test_mask_and_logprobs_line_up_with_the_sampled_ids(turns):
-    tokens = Tokens([20])
-    for inserted, sampled in turns:
-        prompt = tokens.followed_by(inserted)
-        tokens.add_turn(inserted, Completion(sampled, [-float(one) for one in sampled], "stop"))
+@given(st.lists(st.tuples(st.text(), st.lists(st.integers(2, 999), min_size=1)), min_size=1))
+def test_mask_and_logprobs_line_up_with_the_sampled_ids(smol, turns):
+    tokens, expected = Tokens(template_of(smol), Prompt([20], ""), 10**6, 10**6), []
+    for result, sampled in turns:
+        prompt = tokens.next_prompt
+        tokens.add_reply(sampled, [-float(one) for one in sampled])
         assert tokens.prompt_ids + tokens.completion_ids == prompt + sampled
-    assert tokens.loss_mask == [int(one >= 10) for one in tokens.completion_ids]
-    assert tokens.logprobs == [-one if one >= 10 else 0 for one in tokens.completion_ids]
+        expected += [0] * (len(prompt) - 1 - len(expected)) + [1] * len(sampled)
+        tokens.insert(task().messages[0], [{"role": "tool", "content": result}], [])
+    assert tokens.loss_mask == expected
+    pairs = zip(tokens.completion_ids, expected, strict=True)
+    assert tokens.logprobs == [-one * bit for one, bit in pairs]
+
+
+@functools.cache
+def template_of(tokenizer):
+    return ChatTemplate(Vocabulary(tokenizer))
 
 
 def test_g6_identical_tasks_are_two_groups(smol):

@@ -61,40 +61,51 @@ class ChatTemplate:
         )
 
     def first_prompt(self, messages: Sequence[Message], tools: Sequence[ToolSchema]) -> Prompt:
-        """The ids of a task's messages and tools."""
-        prepared = [self._prepare(message) for message in messages]
+        return self._prompt(self.first_text(messages, tools))
+
+    def first_text(self, messages: Sequence[Message], tools: Sequence[ToolSchema]) -> str:
+        """A task's messages and tools, up to where the model is to speak."""
+        prepared = [self.prepare(message) for message in messages]
         tools = _map_text(list(tools), self.vocabulary.as_content)  # an MCP server wrote some
         if tools and not self._shows_tools:
-            prepared, tools = _with_tools_in_system(prepared, tools), []
+            prepared, tools = with_tools_in_system(prepared, tools), []
         roles = {message["role"] for message in prepared}
         if "system" in roles and not self._shows_system:
             raise TemplateError("the chat template drops or rejects system messages")
         if "tool" in roles and not self._shows_results:
             raise TemplateError("the chat template drops or rejects tool results")
-        return self._prompt(self._render(prepared, tools))
+        return self._render(prepared, tools)
 
     def next_prompt(
         self, first: Message, new: Sequence[Message], tools: Sequence[ToolSchema], last_id: int
     ) -> Prompt:
-        """The ids to append for the `new` messages, after a reply that ended with `last_id`.
+        """The ids to append for the `new` messages, after a reply that ended with `last_id`."""
+        prompt = self._prompt(self.next_text(first, new, tools))
+        if last_id == self.end_of_turn and last_id in prompt.ids[:2]:
+            # The engine stops at the end-of-turn token, so what follows it is ours to add.
+            return Prompt(prompt.ids[prompt.ids.index(last_id) + 1 :], prompt.reply_start)
+        return prompt
 
-        `first` is the conversation's first message: a system message can change the reply's header.
+    def next_text(self, first: Message, new: Sequence[Message], tools: Sequence[ToolSchema]) -> str:
+        """What follows a reply's content: the end of its turn, the `new` messages and a header.
+
+        `first` is the conversation's first message: a system message can change the header.
         """
         system = [first] if first["role"] == "system" else []
         inert = self.vocabulary.as_data  # a name, too, is the model's own text
         answers = [{key: inert(text) for key, text in message.items()} for message in new]
         shown = tools if self._shows_tools else []
         text = self._from_frame(system, answers, shown)
-        prompt = self._prompt(text or self._after_reply([*system, _USER, _REPLY, *answers], shown))
-        if last_id == self.end_of_turn and last_id in prompt.ids[:2]:
-            # The engine stops at the end-of-turn token, so what follows it is ours to add.
-            return Prompt(prompt.ids[prompt.ids.index(last_id) + 1 :], prompt.reply_start)
-        return prompt
+        return text or self._after_reply([*system, _USER, _REPLY, *answers], shown)
 
     def reply_text(self, prompt: Prompt, ids: Sequence[int]) -> str:
         """The content of the message that the model wrote as `ids`, without its stop token."""
-        stopped = ids[-1] in self.stop_ids or ids[-1] in self.vocabulary.control_ids
+        stopped = self.is_stop(ids[-1])
         return prompt.reply_start + self.vocabulary.decode(ids[:-1] if stopped else ids)
+
+    def is_stop(self, last_id: int) -> bool:
+        """A model's generation config may name more stop tokens than its template does."""
+        return last_id in self.stop_ids or last_id in self.vocabulary.control_ids
 
     def check_tool_use(self, parser: Parser) -> None:
         """Refuse a model whose calls `parser` would miss, or which would not see their results."""
@@ -112,7 +123,7 @@ class ChatTemplate:
         if not self._after_reply([_USER, _REPLY, _RESULT], []).endswith(header):
             raise TemplateError("the chat template does not open a new reply after a tool result")
 
-    def _prepare(self, message: Message) -> Message:
+    def prepare(self, message: Message) -> Message:
         """A message as the template must get it: its text inert, its calls' arguments objects."""
         if message["role"] == "tool":
             return _map_text(message, self.vocabulary.as_data)  # type: ignore[no-any-return]
@@ -154,8 +165,7 @@ class ChatTemplate:
         return "".join(itertools.chain(*zip(frame, [*contents, ""], strict=True)))
 
     def _prompt(self, text: str) -> Prompt:
-        opened = _OPEN_THINK.search(text[-32:])
-        return Prompt(self.vocabulary.encode(text), opened[0] if opened else "")
+        return Prompt(self.vocabulary.encode(text), opened_reply(text))
 
     def _after_reply(self, messages: list[Message], tools: Sequence[ToolSchema]) -> str:
         _, found, rest = self._render(messages, tools).partition(_REPLY["content"])
@@ -236,7 +246,14 @@ def _map_text(value: Any, change: Any) -> Any:
     return [_map_text(item, change) for item in value] if isinstance(value, list) else value
 
 
-def _with_tools_in_system(messages: list[Message], tools: Sequence[ToolSchema]) -> list[Message]:
+def opened_reply(prompt: str) -> str:
+    """What a prompt has already written of the reply: `<think>`, or nothing."""
+    return opened[0] if (opened := _OPEN_THINK.search(prompt[-32:])) else ""
+
+
+def with_tools_in_system(messages: list[Message], tools: Sequence[ToolSchema]) -> list[Message]:
+    if not tools:
+        return messages
     listing = "\n".join(map(as_json, tools))
     text = (
         f"You can call these tools:\n<tools>\n{listing}\n</tools>\nTo call one, write {CALL_FORMAT}"

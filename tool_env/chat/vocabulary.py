@@ -1,7 +1,6 @@
 """Text to token ids and back, keeping look-alikes of control tokens as text."""
 
 import contextlib
-import ctypes
 import itertools
 import os
 import re
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import fastokens
 from tokenizers import AddedToken, Tokenizer, normalizers
 
+from tool_env.allocator import return_freed_memory
 from tool_env.errors import InputError, describe
 
 if TYPE_CHECKING:
@@ -73,13 +73,13 @@ class Vocabulary:
             ]
         )
         expected = self.encode(sample)
-        _return_freed_memory()
+        return_freed_memory()
         with contextlib.suppress(ValueError):  # it does not cover every kind of tokenizer
             fast = fastokens.Tokenizer.from_json_str(self.tokenizer.backend_tokenizer.to_str())
             fast.no_truncation()
             fast.no_padding()
             self._fast = fast if fast.encode(sample).ids == expected else None
-        _return_freed_memory()
+        return_freed_memory()
 
     def as_data(self, text: str) -> str:
         """Mark a tool's text so that `encode` finds no control or added token in it."""
@@ -99,12 +99,6 @@ class Vocabulary:
     def decode(self, ids: Sequence[int]) -> str:
         text: str = self._backend.decode(ids, skip_special_tokens=False)
         return text
-
-
-def _return_freed_memory() -> None:
-    """Loading a large vocabulary frees 150 MB in small pieces, which glibc would otherwise keep."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
 
 
 def _with_breaks(original: Any) -> Any:

@@ -6,7 +6,19 @@ import sys
 
 import typer
 
-from tool_env.cli import check, export, index, init, play, report, rescore, rollout, verify, view
+from tool_env.cli import (
+    check,
+    export,
+    index,
+    init,
+    play,
+    report,
+    rescore,
+    rollout,
+    train,
+    verify,
+    view,
+)
 from tool_env.errors import InputError
 from tool_env.render import printable
 
@@ -28,6 +40,7 @@ for command in (
     verify.verify,
     export.export,
     index.index,
+    train.train,
 ):
     app.command()(command)
 

@@ -12,13 +12,12 @@ from tool_env.cli.output import log
 from tool_env.episode import Episode
 from tool_env.errors import InputError, JobStoppedError, unknown
 from tool_env.rollouts.policies import Reply
-from tool_env.rollouts.tokens import Tokens
 
 HELP = "Enter sends, Alt+Enter adds a line, /tool key=value makes a call, Ctrl-D quits."
 
 
 class Keyboard:
-    tokens: Tokens | None = None
+    tokens = None
 
     def __init__(self, schemas: Sequence[ToolSchema]) -> None:
         self._schemas = schemas

@@ -1,7 +1,7 @@
 """Arguments that several commands take."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -15,4 +15,5 @@ Servers = Annotated[
 ]
 Model = Annotated[str | None, typer.Option(help="Use this in place of model.path.")]
 Chat = Annotated[str | None, typer.Option(metavar="URL", help="An OpenAI-compatible chat API.")]
+Split = Annotated[Literal["train", "eval"], typer.Option(help="Which of the project's tasks.")]
 RunPath = Annotated[Path, typer.Argument(help="A run folder.")]

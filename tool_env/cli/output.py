@@ -4,6 +4,7 @@ import contextlib
 import sys
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from tool_env.render import printable
 
@@ -57,6 +58,11 @@ def progress(unit: str, total: int | None) -> Iterator[Callable[[int, str], None
 
 def number(value: float | None) -> str:
     return "none" if value is None else f"{value:.3f}"
+
+
+def interval(figures: dict[str, Any]) -> str:
+    ends = figures["interval"]
+    return f" (95% interval {ends[0]:.3f} to {ends[1]:.3f})" if ends else ""
 
 
 def duration(seconds: float) -> str:

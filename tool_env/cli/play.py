@@ -69,7 +69,7 @@ def _stored(source: str, turn: int) -> tuple[Any, int, "Opening"]:
         raise InputError(f"--turn is from 0 to {len(ends) - 1} for this episode")
     return (
         run.record["identity"]["--split"],
-        number,
+        run.position(number),
         Opening(stored.messages[: ends[turn]], turn, stored.question),
     )
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from tool_env.cli.options import RunPath
-from tool_env.cli.output import number, say, table
+from tool_env.cli.output import interval, number, say, table
 
 _CAUSES_SHOWN = 10
 
@@ -31,7 +31,7 @@ def report(
         say(f"\n{_text(other, figures['other'])}\n")
         say(
             f"On {gain['tasks']:,} tasks in common, the second run's reward differs by "
-            f"{gain['difference']:+.3f}{_interval(gain)}: {gain['better']:,} tasks are better, "
+            f"{gain['difference']:+.3f}{interval(gain)}: {gain['better']:,} tasks are better, "
             f"{gain['worse']:,} worse."
         )
     return None
@@ -42,7 +42,7 @@ def _text(run: Path, f: dict[str, Any]) -> str:
     rows: dict[str, object] = {
         "run": run,
         "episodes": f"{f['episodes']:,} in {f['groups']:,} groups, {f['unscored']:,} unscored",
-        "mean reward": number(f["mean_reward"]) + _interval(f),
+        "mean reward": number(f["mean_reward"]) + interval(f),
         "its parts": ", ".join(f"{name} {value:.3f}" for name, value in f["rewards"].items()),
         f"reward ≥ {f['pass_threshold']:g}": ", ".join(
             f"pass@{k} {one:.1%}" for k, one in f["pass_at"].items()
@@ -58,11 +58,3 @@ def _text(run: Path, f: dict[str, Any]) -> str:
     }
     causes = list(f["unscored_causes"].items())[:_CAUSES_SHOWN]
     return "\n".join([table(rows), *(f"{count:,} unscored: {cause}" for cause, count in causes)])
-
-
-def _interval(figures: dict[str, Any]) -> str:
-    return (
-        " (95% interval {:.3f} to {:.3f})".format(*figures["interval"])
-        if figures["interval"]
-        else ""
-    )

@@ -2,20 +2,18 @@
 
 import contextlib
 import gc
-import shlex
-import signal
 import sys
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from tool_env.cli.engines import choose_engines, model_override
-from tool_env.cli.options import Chat, Model, Overrides, ProjectPath, Servers
+from tool_env.cli.jobs import resumable, this_command
+from tool_env.cli.options import Chat, Model, Overrides, ProjectPath, Servers, Split
 from tool_env.cli.output import duration, log, number, progress, say, table
-from tool_env.errors import InputError, JobStoppedError, public_url, require
+from tool_env.errors import InputError, require
 from tool_env.project import Project, load_project
 from tool_env.project.splits import SplitName
 from tool_env.render import render_messages
@@ -34,7 +32,7 @@ def rollout(
     chat: Chat = None,
     model: Model = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Only the first tasks.")] = None,
-    split: Annotated[SplitName, typer.Option(help="Which tasks.")] = "train",
+    split: Split = "train",
     ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Ray cluster.")] = None,
     workers: Annotated[
         int | None, typer.Option(min=1, help="Ray workers; else one a node.")
@@ -44,7 +42,7 @@ def rollout(
 ) -> None:
     """Sample a scored group of episodes for each task."""
     from tool_env.rollouts import Collector
-    from tool_env.rollouts.identity import engine_identity, project_identity
+    from tool_env.rollouts.identity import project_identity, run_record
     from tool_env.rollouts.writer import RunWriter
 
     if ray is not None and not server and not chat:
@@ -58,20 +56,14 @@ def rollout(
         writer.check(identity)  # before any model loads
         engines = choose_engines(loaded, server, chat)
         runner = None if ray is None else _ray_runner(ray, workers, loaded, split, engines)
-        with _resumable(), Collector.from_project(loaded, engines, split) as collector:
+        with resumable(), Collector.from_project(loaded, engines, split) as collector:
             collector.runner = runner or collector.runner
-            engine = {"kind": type(engines[0]).__name__, "model": engines[0].model}
-            engine["tokenizer"] = None if chat else engines[0].tokenizer.name_or_path
-            engine["chat_template_kwargs"] = loaded.config.chat_template_kwargs
-            identity |= engine_identity(engines[0])
-            run = writer.begin(
-                {"config": loaded.config.record(), "engine": engine, "identity": identity}
-            )
+            run = writer.begin(run_record(loaded, engines[0], identity))
             speed = _collect(collector, writer, tasks)
     if show:
         _show_best(run)
     if _summarise(run, speed):
-        log(f"To redo the unscored episodes: {_command()}")
+        log(f"To redo the unscored episodes: {this_command()}")
         raise typer.Exit(1)
 
 
@@ -89,8 +81,8 @@ def _ray_runner(
 
 def _collect(collector: "Collector", writer: "RunWriter", tasks: list[int]) -> str:
     """Sample what the run lacks. Returns how fast that went."""
-    new = [position for position in tasks if position not in writer.done]
-    redone = sum(one.reward is None for group in writer.unscored(tasks) for one in group)
+    new, unscored = writer.lacking(tasks)
+    redone = sum(one.reward is None for group in unscored for one in group)
     if writer.done:
         log(f"resuming: {len(new):,} groups to add, {redone:,} unscored episodes to redo")
     gc.freeze()  # the libraries' and the tasks' objects need not be walked again and again
@@ -107,40 +99,13 @@ def _collect(collector: "Collector", writer: "RunWriter", tasks: list[int]) -> s
             update(episodes, f"mean reward {number(reward_sum / scored if scored else None)}")
 
         collector.runner.on_episode = count
-        for group in collector.collect(new, redo=writer.unscored(tasks)):
+        for group in collector.collect(*writer.lacking(tasks)):
             writer.append(group.trajectories)
     seconds = time.monotonic() - started
     writer.finish()
     return (
         f"{episodes:,} episodes in {duration(seconds)}: {episodes / seconds:,.2f} episodes/s, "
         f"{tokens / seconds:,.0f} sampled tokens/s"
-    )
-
-
-@contextlib.contextmanager
-def _resumable() -> Iterator[None]:
-    """However the job is stopped, say how to go on with it."""
-    status = 130
-
-    def terminate(*_: object) -> None:
-        nonlocal status
-        status = 143
-        raise KeyboardInterrupt
-
-    signal.signal(signal.SIGTERM, terminate)
-    try:
-        yield
-    except KeyboardInterrupt:
-        log(f"Stopped. To resume: {_command()}")
-        raise typer.Exit(status) from None
-    except (JobStoppedError, OSError) as error:
-        log(f"Stopped: {error}\nTo resume: {_command()}")
-        raise typer.Exit(1) from None
-
-
-def _command() -> str:
-    return shlex.join(
-        ["tool-env", *(public_url(word) if "://" in word else word for word in sys.argv[1:])]
     )
 
 

@@ -29,6 +29,9 @@ def verify(
     stored = load_run(run)
     if stored.record["identity"]["--chat"]:
         raise InputError(f"{run}: this run came from a chat API, so it has no tokens to verify")
+    if episodes and stored.is_training and model is None:
+        episodes = 0
+        say("The weights changed in training, so log-probabilities are not recomputed.")
     if episodes:
         require("torch", extra="local", purpose="recomputing log-probabilities")
     faults, chosen = _check_invariants(
@@ -73,9 +76,13 @@ def _check_invariants(
 
 
 def _recompute(chosen: list["Trajectory"], name: str) -> list[str]:
-    from tool_env.rollouts import verify
+    import torch
 
-    model, faults, differences = verify.load_model(name), [], []
+    from tool_env.rollouts import verify
+    from tool_env.rollouts.engines.weights import load_model
+
+    model = load_model(name, dtype="auto" if torch.cuda.is_available() else "float32")
+    faults, differences = [], []
     with progress("episodes", len(chosen)) as update:
         for done, one in enumerate(chosen, 1):
             differences += (own := verify.logprob_differences(model, one))

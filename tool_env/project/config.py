@@ -113,6 +113,7 @@ class Trainer(Section, frozen=True):
     learning_rate: Annotated[float, Field(gt=0)] = 1e-4
     save_step: pydantic.NonNegativeInt = 0
     eval_step: pydantic.NonNegativeInt = 0
+    micro_batch_size: PositiveInt = 1
 
 
 class Config(Section, frozen=True):
@@ -187,3 +188,15 @@ class Config(Section, frozen=True):
     def chat_template_kwargs(self) -> dict[str, Any]:
         thinking = {"enable_thinking": False} if self.rollout.thinking_mode else {}
         return self.model.chat_template_kwargs | thinking
+
+    @property
+    def collector_settings(self) -> dict[str, Any]:
+        return {
+            **self.data.model_dump(include={"group_size", "batch_size"}),
+            **self.algorithm.model_dump(include={"adv_estimator", "drop_uniform_groups"}),
+            **self.rollout.model_dump(
+                include={"max_context_window", "concurrency", "server_wait", "request_timeout"}
+            ),
+            "sampling": self.sampling,
+            "chat_template_kwargs": self.chat_template_kwargs,
+        }

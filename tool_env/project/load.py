@@ -17,6 +17,7 @@ from tool_env.setups import by_name, look_up, tools_by_name
 from tool_env.tasks import Task
 from tool_env.tools import Tool, mcp_tools, wikipedia_page, wikipedia_search
 from tool_env.users import User, persona
+from tool_env.vector import ToolUseVectorEnv
 
 STARTER = Path(__file__).with_name("starter")
 
@@ -106,6 +107,13 @@ def make_env(config: str | os.PathLike[str] | None = None, **arguments: Any) -> 
     if config is None and "tasks" in arguments:
         return ToolUseEnv(**arguments)
     return load_project(STARTER if config is None else config).env(**arguments)
+
+
+def make_vector_env(
+    num_envs: int, autoreset_mode: str = "NextStep", **arguments: Any
+) -> ToolUseVectorEnv:
+    """What `gym.make_vec` calls."""
+    return ToolUseVectorEnv(make_env(**arguments), num_envs, autoreset_mode=autoreset_mode)
 
 
 def _config_path(path: Path) -> Path:

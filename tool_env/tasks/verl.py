@@ -1,9 +1,9 @@
 """Tool-N1 rows as prepared for verl: a ready prompt, and the calls to make."""
 
 from tool_env.chat.messages import as_json
-from tool_env.errors import InputError, unknown
+from tool_env.errors import InputError
 from tool_env.rewards.exact_calls import expected_calls
-from tool_env.rewards.tool_n1 import PROMPT_TYPES
+from tool_env.rewards.tool_n1 import variant_of
 from tool_env.rows import Row
 from tool_env.tasks.format import Context, objects, structured
 from tool_env.tasks.task import Task
@@ -17,13 +17,10 @@ def read(row: Row, context: Context, source: str) -> Task:
     reward_model, extra = structured(row, "reward_model"), structured(row, "extra_info", {})
     if not isinstance(reward_model, dict) or not isinstance(extra, dict):
         raise InputError("`reward_model` and `extra_info` must be objects")
-    prompt_type = str(extra.get("prompt_type") or "qwen")
-    if prompt_type not in PROMPT_TYPES:
-        raise InputError(unknown("prompt_type", prompt_type, PROMPT_TYPES))
     calls = expected_calls(reward_model.get("ground_truth"))
     return Task(
         messages=objects(row, "prompt"),
-        metadata={"ground_truth": as_json(calls), "variant": PROMPT_TYPES[prompt_type]},
+        metadata={"ground_truth": as_json(calls), "variant": variant_of(extra)},
         id=row.get("id"),
         declared_tools=[],
         default_reward="tool_n1",

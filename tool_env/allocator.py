@@ -1,0 +1,19 @@
+"""Two requests to glibc's allocator. With another C library they do nothing."""
+
+import ctypes
+
+_LIBC = ctypes.CDLL(None)
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+
+def return_freed_memory() -> None:
+    """Loading a large vocabulary frees 150 MB in small pieces, which glibc would otherwise keep."""
+    if hasattr(_LIBC, "malloc_trim"):
+        _LIBC.malloc_trim(0)
+
+
+def keep_freed_memory() -> None:
+    """Training on a CPU would otherwise spend a third of its time mapping the same pages again."""
+    if hasattr(_LIBC, "mallopt"):
+        _LIBC.mallopt(_M_MMAP_MAX, 0)
+        _LIBC.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

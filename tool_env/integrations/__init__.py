@@ -1,0 +1,1 @@
+"""Shells that put the one episode loop inside TRL, verl and SkyRL."""
