@@ -6,7 +6,7 @@ TORCH ?= torch==2.13.0
 DATA ?= ../shared/data
 SERVICES := $(or $(TOOL_ENV_SERVICES),$(HOME)/.cache/tool-env-ci)
 
-.PHONY: demo test lint integration bench
+.PHONY: demo test lint integration lowest fuzz bench
 
 demo: .venv/.demo
 	rm -rf build/demo
@@ -26,6 +26,20 @@ integration: .venv/.test
 	.ci/install-services
 	$(BIN)/pytest -m integration
 
+lowest: .venv/.test
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip compile --quiet --resolution lowest-direct --no-deps --extra mcp --extra ray \
+	  --extra train pyproject.toml --output-file build/lowest.txt
+	$(PYTHON) -m venv --clear build/lowest
+	build/lowest/bin/pip install --quiet '$(TORCH)' --constraint build/lowest.txt --editable '.[dev]'
+	build/lowest/bin/pytest
+
+fuzz: .venv/.test
+	$(BIN)/pip install --quiet atheris
+	mkdir -p build/fuzz
+	$(BIN)/python tests/fuzz.py build/fuzz -artifact_prefix=build/ -max_len=300 -timeout=2 \
+	  -max_total_time=600
+
 bench: .venv/.test
 	.ci/install-services
 	$(BIN)/python benchmarks/collector.py $(DATA) $(SERVICES)/skyrl/bin/python
@@ -34,6 +48,7 @@ bench: .venv/.test
 	$(BIN)/python benchmarks/scoring.py $(DATA)
 	$(BIN)/python benchmarks/reading.py $(DATA)
 	$(BIN)/python benchmarks/search.py $(DATA)
+	$(BIN)/python benchmarks/scaling.py $(DATA)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -92,7 +92,7 @@ class RayRunner:
             1 / self.lanes,
             hosts,
         )
-        self._hosts, self._keys = hosts, itertools.count()
+        self._keys = itertools.count()
 
     def open(self, spawn: Spawn) -> Sequence[asyncio.Task[Any]]:
         self._free: asyncio.Queue[Any] = asyncio.Queue()

@@ -14,7 +14,7 @@ from tool_env.rollouts.summary import Summary, summarise
 _T = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228)
 
 
-def report(run: Run, other: Run | None = None, threshold: float = 1.0) -> dict[str, Any]:
+def report_on(run: Run, other: Run | None = None, threshold: float = 1.0) -> dict[str, Any]:
     """The figures of `run`. With `other`, also its figures, and how far it is ahead."""
     summary = summarise(run)
     result = figures(summary, threshold)

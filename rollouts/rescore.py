@@ -38,7 +38,7 @@ class _NoState:
     __getattribute__ = __getitem__ = __bool__ = __len__ = __iter__ = __eq__ = __str__ = _refuse
 
 
-def rescore(
+def rescore_run(
     run: Run, project: Project, out: Path, on_group: Callable[[], None] = lambda: None
 ) -> Run:
     """The new run appears only when it is complete. Its changes.jsonl lists what changed."""
@@ -91,6 +91,7 @@ async def _score(old: Trajectory, setup: Setup) -> Trajectory:
     try:
         return await scored(dataclasses.replace(old, metadata=setup.task.metadata), episode)
     except _StateNeededError:
+        assert episode.scoring is not None
         raise InputError(
             f"{episode.scoring.label} reads `args.state`, which a stored episode no longer has. "
             "Leave that reward out, or run the rollout again."

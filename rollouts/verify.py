@@ -1,19 +1,67 @@
 """Check that a run is an exact record: its own invariants, then its log-probabilities."""
 
 import math
+import random
+import statistics
 from collections.abc import Iterator
 from typing import Any
 
 from tool_env.chat.template import ChatTemplate
+from tool_env.chat.vocabulary import Vocabulary, load_tokenizer
 from tool_env.project.config import AdvantageEstimator
 from tool_env.rollouts.advantages import advantages
+from tool_env.rollouts.engines.weights import load_model
+from tool_env.rollouts.run import Run
 from tool_env.rollouts.trajectory import Trajectory
 
 # Rounding in bfloat16 stays well inside both. A wrong token or a shift does not.
 MEAN_TOLERANCE, TOKEN_TOLERANCE = 0.05, 1.5
 
 
-def group_faults(
+class Verifier:
+    """Each of its two checks yields how far it has come, and adds to `faults`."""
+
+    def __init__(self, run: Run, model: str | None, sample_size: int) -> None:
+        self._run, self._model, self._sample_size = run, model, sample_size
+        self.faults: list[str] = []
+        self.chosen: list[Trajectory] = []
+        """A fair sample of the episodes that passed the first check."""
+        self.differences: list[float] = []
+
+    def check_tokens(self) -> Iterator[int]:
+        engine, config = self._run.record["engine"], self._run.record["config"]
+        vocabulary = Vocabulary(load_tokenizer(self._model or engine["tokenizer"]))
+        template = ChatTemplate(vocabulary, engine["chat_template_kwargs"])
+        numbers, passed, draw = set[int](), 0, random.Random(0)
+        for group in self._run.groups():
+            found = list(_group_faults(group, template, config["algorithm"]["adv_estimator"]))
+            found += [(group[0], "its group is in the file twice")] * (group[0].group in numbers)
+            self.faults += [f"{one.group}:{one.sample}  {fault}" for one, fault in found]
+            numbers.add(group[0].group)
+            for one in (one for one in group if one.turns and not found):
+                passed += 1
+                if len(self.chosen) < self._sample_size:
+                    self.chosen.append(one)
+                elif (place := draw.randrange(passed)) < self._sample_size:
+                    self.chosen[place] = one
+            yield len(numbers)
+
+    def recompute(self) -> Iterator[int]:
+        import torch
+
+        name = self._model or self._run.record["identity"]["the model"]
+        model = load_model(name, dtype="auto" if torch.cuda.is_available() else "float32")
+        for done, one in enumerate(self.chosen, 1):
+            self.differences += (own := _logprob_differences(model, one))
+            if (worst := max(own)) > TOKEN_TOLERANCE:
+                place = f"{one.group}:{one.sample}"
+                self.faults.append(f"{place}  a log-probability is off by {worst:.2f}")
+            yield done
+        if statistics.fmean(self.differences) > MEAN_TOLERANCE:
+            self.faults.append(f"the mean difference is over {MEAN_TOLERANCE}")
+
+
+def _group_faults(
     group: list[Trajectory], template: ChatTemplate, estimator: AdvantageEstimator
 ) -> Iterator[tuple[Trajectory, str]]:
     expected = advantages([one.reward for one in group], estimator)
@@ -62,7 +110,7 @@ def _token_faults(one: Trajectory, template: ChatTemplate) -> Iterator[str]:
         yield "a log-probability is above 0, or is given for a token that was not sampled"
 
 
-def logprob_differences(model: Any, one: Trajectory) -> list[float]:
+def _logprob_differences(model: Any, one: Trajectory) -> list[float]:
     """For each sampled token, how far its stored log-probability is from the model's."""
     import torch
 

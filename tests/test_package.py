@@ -17,6 +17,11 @@ def test_import_is_light():
     assert not loaded & {"transformers", "torch", "requests", "tantivy", "aiohttp"}
 
 
+def test_help_loads_no_command():
+    code = "from tool_env.cli import app; app(['--help'], standalone_mode=False)"
+    assert not modules_after(code) & {"pydantic", "tool_env.project", "tool_env.rollouts"}
+
+
 def test_users_module_names_are_free():
     code = "import importlib.util as u; assert not any(map(u.find_spec, ['tools', 'rewards', 'rollouts']))"
     assert "importlib.util" in modules_after(code)

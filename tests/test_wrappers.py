@@ -3,6 +3,7 @@ import copy
 import gymnasium as gym
 import numpy
 import pytest
+from gymnasium.utils.env_checker import check_env
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -107,3 +108,11 @@ def test_plain_text_lists_the_tools_and_only_grows():
     first = env.reset()[0]
     assert "Add two numbers." in first
     assert env.step(ADD)[0] == f"{first}\n[assistant]\n  {ADD}\n[tool add]\n  3"
+
+
+@pytest.mark.filterwarnings("ignore:.*is different from the unwrapped version")
+@pytest.mark.parametrize("wrapper", [TextWrapper, TokenWrapper])
+def test_wrappers_pass_gymnasiums_checks_and_are_made_again_from_their_spec(wrapper):
+    env = wrapper(make_env(), episodes.SMOL)
+    check_env(env, skip_render_check=True)
+    assert gym.make(env.spec).reset(seed=0)[0] == env.reset(seed=0)[0]

@@ -43,6 +43,8 @@ class Episode:
         self.stop_reason: StopReason | None = None
         self.shown_state: Any = None
         """What rewards and the user get as `args.state`."""
+        self.scoring: Decorated | None = None
+        """The reward that is running, or that ran last."""
         self._limits, self._waiter = setup.rules.limits, waiter
         self._state: State | None = None
         self._through_last_reply = 0

@@ -18,7 +18,7 @@ def template_for(
         tokenizer = load_tokenizer(tokenizer)
     template = ChatTemplate(Vocabulary(tokenizer), kwargs)
     if any(setup.schemas for setup in setups):
-        template.check_tool_use(setups[0].rules.parser)
+        template.renderer.check_tool_use(setups[0].rules.parser)
     shapes = {(*(one["role"] for one in s.task.messages), bool(s.schemas)): s for s in setups}
     for setup in shapes.values():
         with located(setup.name):

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.utils import RecordConstructorArgs
 
 from tool_env.chat.template import opened_reply, with_tools_in_system
 from tool_env.chat.tokens import Tokens
@@ -15,7 +16,7 @@ from tool_env.spaces import IdsSpace, TextSpace
 from tool_env.templates import template_for
 
 
-class TextWrapper(gym.Wrapper[Any, Any, Any, Any]):
+class TextWrapper(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     """The observation is the conversation as one text, which only ever grows.
 
     With a `tokenizer`, or a model's name, it is a prompt in that model's chat format. Without, it
@@ -29,6 +30,8 @@ class TextWrapper(gym.Wrapper[Any, Any, Any, Any]):
         *,
         chat_template_kwargs: Mapping[str, Any] | None = None,
     ) -> None:
+        given = {"tokenizer": tokenizer, "chat_template_kwargs": chat_template_kwargs}
+        RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **given)
         super().__init__(env)
         self.observation_space = self.action_space = TextSpace()
         self._text, self._seen, self._template = "", 0, None
@@ -65,7 +68,7 @@ class TextWrapper(gym.Wrapper[Any, Any, Any, Any]):
         return self._text, score, terminated, truncated, info
 
 
-class TokenWrapper(gym.Wrapper[Any, Any, Any, Any]):
+class TokenWrapper(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     """The action is the sampled ids. The observation has all the `input_ids`, and a `loss_mask`.
 
     Sample until one of `stop_ids`, and at most `info["max_tokens"]`. A reply that uses them all up
@@ -81,6 +84,9 @@ class TokenWrapper(gym.Wrapper[Any, Any, Any, Any]):
         max_context_window: int | None = None,
         chat_template_kwargs: Mapping[str, Any] | None = None,
     ) -> None:
+        given = {"tokenizer": tokenizer, "chat_template_kwargs": chat_template_kwargs}
+        given |= {"max_tokens": max_tokens, "max_context_window": max_context_window}
+        RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **given)
         super().__init__(env)
         self._bare = bare(env, "TokenWrapper")
         self._template = template_for(self._bare.setups, tokenizer, chat_template_kwargs)

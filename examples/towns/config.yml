@@ -1,4 +1,4 @@
-# A task that SmolLM2-135M learns on two CPU cores: look a town up, and copy the right name.
+# A task that SmolLM2-135M learns on two CPU cores: look a town up, and copy the right fact.
 #
 #   python examples/towns/write_tasks.py
 #   tool-env train examples/towns --out runs/towns

@@ -4,16 +4,20 @@ import random
 
 from tool_env import tool
 
-PEOPLE = "Abel Brandt Costa Dunn Ellis Frost Grant Hayes Irwin Jones Kerr Lowe Marsh Nash".split()
+CHOICES = {
+    "founded": [str(year) for year in range(1500, 1900)],
+    "mayor": "Abel Brandt Costa Dunn Ellis Grant Hayes Irwin Jones Kerr Lowe Nash".split(),
+    "crop": "barley beans corn cotton flax grapes hops oats olives rice rye wheat".split(),
+    "flag": "black blue brown green grey orange pink purple red white yellow".split(),
+}
 
 
 def entry(town: str) -> dict[str, str]:
     draw = random.Random(town.strip().lower())
-    facts = list(zip(("mayor", "doctor", "teacher", "baker"), draw.sample(PEOPLE, 4), strict=True))
-    return dict(draw.sample(facts, len(facts)))
+    return {key: draw.choice(CHOICES[key]) for key in draw.sample(list(CHOICES), len(CHOICES))}
 
 
 @tool
 def look_up(town: str) -> str:
     """Find a town."""
-    return ", ".join(f"{job}: {name}" for job, name in entry(town).items())
+    return ", ".join(f"{key}: {value}" for key, value in entry(town).items())

@@ -8,6 +8,8 @@ from tool_env.chat.messages import Message, ToolCall, as_json
 from tool_env.chat.parser import read_call
 from tool_env.rollouts.engines.engine import Capacity
 
+_REASONING = ("reasoning", "reasoning_content")  # vLLM's name for it, and DeepSeek's
+
 
 class ChatAPI:
     """`options` join each request, and None takes a field out of it."""
@@ -56,8 +58,8 @@ def for_api(messages: Sequence[Message]) -> list[Message]:
             sent.append(
                 {"role": role, "content": content} | ({"tool_calls": calls} if calls else {})
             )
-            if "reasoning_content" in message:  # a provider that sends this may need it back
-                sent[-1]["reasoning_content"] = message["reasoning_content"]
+            # Only a server that sent this gets it back. Qwen3 rereads it within a tool loop.
+            sent[-1] |= {key: message[key] for key in _REASONING if key in message}
     return sent
 
 

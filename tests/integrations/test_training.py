@@ -17,7 +17,7 @@ from tool_env.integrations.trl.settings import training_identity
 from tool_env.integrations.trl.training import Training
 from tool_env.rollouts import TransformersEngine, load_run
 from tool_env.rollouts.identity import project_identity
-from tool_env.rollouts.rescore import rescore
+from tool_env.rollouts.rescore import rescore_run
 from tool_env.rollouts.viewer.pages import Pages
 from tool_env.rollouts.writer import RunWriter
 
@@ -146,7 +146,7 @@ def test_stopped_run_goes_on_and_opens_in_the_other_commands(lengths, tmp_path, 
     assert [one.first_step for one in resumed] == [1, 3, 4]
     run = load_run(out)
     assert "step-3" in Pages(run).run({})
-    again = rescore(run, load_project(lengths), tmp_path / "rescored")
+    again = rescore_run(run, load_project(lengths), tmp_path / "rescored")
     assert [one.reward for one in again] == [one.reward for one in run]
     assert "The run is sound." in run_cli("verify", out).stdout
     assert TransformersEngine(str(out / "adapter")).context_window == 2048

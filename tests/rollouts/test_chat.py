@@ -12,9 +12,7 @@ def calling(*arguments):
         {"id": f"id{n}", "type": "function", "function": {"name": "add", "arguments": one}}
         for n, one in enumerate(arguments)
     ]
-    return chat_reply(
-        None, "tool_calls", tool_calls=calls, refusal=None, annotations=[], reasoning="Hm."
-    )
+    return chat_reply(None, "tool_calls", tool_calls=calls, refusal=None, annotations=[])
 
 
 def episode(replies, env=None, **options):
@@ -24,6 +22,14 @@ def episode(replies, env=None, **options):
     for body in seen:
         assert_valid_for_openai(body)
     return group.trajectories[0], seen
+
+
+@pytest.mark.parametrize("key", ["reasoning", "reasoning_content"])
+def test_reasoning_goes_back_to_the_server_that_sent_it(key):
+    replies, seen = [chat_reply(call("add", a=1, b=2), **{key: "Hm."}), chat_reply("3")], []
+    with http_server(lambda _, body: seen.append(body) or replies.pop(0)) as url:
+        collect(make_env(), ChatAPI(url, "hosted"))
+    assert seen[1]["messages"][1][key] == "Hm."
 
 
 def test_episode_has_messages_and_a_reward_but_no_tokens():

@@ -58,7 +58,14 @@ def test_request_and_result():
 
 @pytest.mark.parametrize(
     "fault",
-    [(429, "slow down"), (200, {"error": {"code": "maxlag"}}), (503, ""), (200, "<html>"), None],
+    [
+        (429, "slow down"),
+        (200, {"errors": [{"code": "maxlag"}]}),
+        (200, {"warnings": [{"code": "cirrussearch-timed-out"}], "query": {"search": []}}),
+        (503, ""),
+        (200, "<html>"),
+        None,
+    ],
 )
 def test_r8_error_is_retried_then_unavailable_and_never_cached(fault):
     replies = [fault] * 4 + [FOUND]

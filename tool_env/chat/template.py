@@ -4,9 +4,7 @@ Templates rewrite history (Qwen3 drops old reasoning), so a conversation is neve
 The text that follows a reply is cut from the rendering of a short stand-in conversation.
 """
 
-import functools
 import itertools
-import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,26 +12,14 @@ from typing import Any
 
 import msgspec
 
-from tool_env.chat.messages import BadCall, Message, ToolCall, ToolSchema, as_json
-from tool_env.chat.parser import CALL_FORMAT, Parser, parse_calls, read_call, with_calls_as_text
+from tool_env.chat.messages import BadCall, Message, ToolSchema, as_json
+from tool_env.chat.parser import CALL_FORMAT, read_call, with_calls_as_text
+from tool_env.chat.renderer import REPLY, RESULT, USER, Renderer
 from tool_env.chat.vocabulary import Vocabulary
-from tool_env.errors import TemplateError, describe
+from tool_env.errors import TemplateError
 
 _FRAMES_KEPT = 1000
 _OPEN_THINK = re.compile(r"<think>\s*\Z")
-
-# The stand-in conversation. Each text is a word that no template or task holds.
-_SYSTEM = {"role": "system", "content": "Zq1System"}
-_USER = {"role": "user", "content": "Zq2Question"}
-_REPLY = {"role": "assistant", "content": "Zq3Reply"}
-_CALL = ToolCall("zq4_tool", {"text": "Zq5Value"})
-_CALL_ID = "call12345"  # Mistral's templates insist on nine letters and digits
-_RESULT = {"role": "tool", "name": _CALL.name, "tool_call_id": _CALL_ID, "content": "Zq6Result"}
-_PARAMETERS = {"type": "object", "properties": {"text": {"type": "string", "description": "Any."}}}
-_TOOL = {
-    "type": "function",
-    "function": {"name": _CALL.name, "description": "Zq7Purpose", "parameters": _PARAMETERS},
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,11 +34,9 @@ class Prompt:
 class ChatTemplate:
     def __init__(self, vocabulary: Vocabulary, kwargs: Mapping[str, Any] | None = None) -> None:
         self.vocabulary = vocabulary
-        self._kwargs = dict(kwargs or {})
+        self.renderer = Renderer(vocabulary.tokenizer, kwargs)
         self._frames: dict[bytes, list[str]] = {}
-        if not vocabulary.tokenizer.chat_template:
-            raise TemplateError("the tokenizer has no chat template. Use an instruction model.")
-        ending = vocabulary.encode(self._after_reply([_USER, _REPLY], []).lstrip())
+        ending = vocabulary.encode(self.renderer.after_reply([USER, REPLY], []).lstrip())
         if not ending or ending[0] not in vocabulary.added_ids:
             raise TemplateError("the chat template does not end a reply with a token of its own")
         self.end_of_turn = ending[0]
@@ -67,14 +51,14 @@ class ChatTemplate:
         """A task's messages and tools, up to where the model is to speak."""
         prepared = [self.prepare(message) for message in messages]
         tools = _map_text(list(tools), self.vocabulary.as_content)  # an MCP server wrote some
-        if tools and not self._shows_tools:
+        if tools and not self.renderer.shows_tools:
             prepared, tools = with_tools_in_system(prepared, tools), []
         roles = {message["role"] for message in prepared}
-        if "system" in roles and not self._shows_system:
+        if "system" in roles and not self.renderer.shows_system:
             raise TemplateError("the chat template drops or rejects system messages")
-        if "tool" in roles and not self._shows_results:
+        if "tool" in roles and not self.renderer.shows_results:
             raise TemplateError("the chat template drops or rejects tool results")
-        return self._render(prepared, tools)
+        return self.renderer.render(prepared, tools)
 
     def next_prompt(
         self, first: Message, new: Sequence[Message], tools: Sequence[ToolSchema], last_id: int
@@ -94,9 +78,9 @@ class ChatTemplate:
         system = [first] if first["role"] == "system" else []
         inert = self.vocabulary.as_data  # a name, too, is the model's own text
         answers = [{key: inert(text) for key, text in message.items()} for message in new]
-        shown = tools if self._shows_tools else []
+        shown = tools if self.renderer.shows_tools else []
         text = self._from_frame(system, answers, shown)
-        return text or self._after_reply([*system, _USER, _REPLY, *answers], shown)
+        return text or self.renderer.after_reply([*system, USER, REPLY, *answers], shown)
 
     def reply_text(self, prompt: Prompt, ids: Sequence[int]) -> str:
         """The content of the message that the model wrote as `ids`, without its stop token."""
@@ -106,22 +90,6 @@ class ChatTemplate:
     def is_stop(self, last_id: int) -> bool:
         """A model's generation config may name more stop tokens than its template does."""
         return last_id in self.stop_ids or last_id in self.vocabulary.control_ids
-
-    def check_tool_use(self, parser: Parser) -> None:
-        """Refuse a model whose calls `parser` would miss, or which would not see their results."""
-        if (own := self._own_call) is not None:
-            if parser(own, [_TOOL]) != [_CALL]:
-                raise TemplateError(
-                    f"the parser cannot read this model's tool calls, which look like {own!r:.200}"
-                )
-        elif parser is parse_calls and self._shows_tools and not self._asks_for_call_tags:
-            raise TemplateError("the chat template lists tools but does not ask for <tool_call>")
-        if not self._shows_results:
-            raise TemplateError("the chat template drops or rejects tool results")
-        opened, closed = self._render([_USER], []), self._render([_USER], [], reply=False)
-        header = opened[len(os.path.commonprefix([opened, closed])) :]  # noqa: RUF071
-        if not self._after_reply([_USER, _REPLY, _RESULT], []).endswith(header):
-            raise TemplateError("the chat template does not open a new reply after a tool result")
 
     def prepare(self, message: Message) -> Message:
         """A message as the template must get it: its text inert, its calls' arguments objects."""
@@ -137,7 +105,7 @@ class ChatTemplate:
             if isinstance(call := read_call(entry["function"]), BadCall):
                 raise TemplateError(f"a call of {call.name} in the prompt is bad: {call.problem}")
             functions.append({"name": call.name, "arguments": call.arguments})
-        if self._own_call is not None:
+        if self.renderer.own_call is not None:
             pairs = zip(message["tool_calls"], functions, strict=True)
             return {**message, "tool_calls": [{**old, "function": new} for old, new in pairs]}
         return {"role": "assistant", "content": with_calls_as_text(message)}
@@ -151,91 +119,21 @@ class ChatTemplate:
         plain = all(one["role"] == "tool" for one in results) and all(
             one and one == one.strip() for one in contents
         )
-        if not plain or not self._copies_results:
+        if not plain or not self.renderer.copies_results:
             return None
-        gaps = [{**one, "content": _RESULT["content"]} for one in results]
+        gaps = [{**one, "content": RESULT["content"]} for one in results]
         key = msgspec.json.encode([system, gaps, tools])
         if (frame := self._frames.get(key)) is None:
             if len(self._frames) > _FRAMES_KEPT:
                 self._frames.clear()
-            text = self._after_reply([*system, _USER, _REPLY, *gaps], tools)
-            frame = self._frames[key] = text.split(_RESULT["content"])
+            text = self.renderer.after_reply([*system, USER, REPLY, *gaps], tools)
+            frame = self._frames[key] = text.split(RESULT["content"])
         if len(frame) != len(contents) + 1:
             return None
         return "".join(itertools.chain(*zip(frame, [*contents, ""], strict=True)))
 
     def _prompt(self, text: str) -> Prompt:
         return Prompt(self.vocabulary.encode(text), opened_reply(text))
-
-    def _after_reply(self, messages: list[Message], tools: Sequence[ToolSchema]) -> str:
-        _, found, rest = self._render(messages, tools).partition(_REPLY["content"])
-        if not found:
-            raise TemplateError("the chat template drops a message whose content is text")
-        return rest
-
-    def _render(
-        self, messages: list[Message], tools: Sequence[ToolSchema], reply: bool = True
-    ) -> str:
-        try:
-            text = self.vocabulary.tokenizer.apply_chat_template(
-                messages,
-                tools=list(tools) or None,
-                add_generation_prompt=reply,
-                tokenize=False,
-                **self._kwargs,
-            )
-        except Exception as error:  # a template is a program, and can raise anything
-            raise TemplateError(f"the chat template failed: {describe(error)}") from error
-        return str(text)
-
-    def _probe(self, messages: list[Message], tools: Sequence[ToolSchema] = ()) -> str:
-        """A rendering, or nothing if the template rejects it."""
-        try:
-            return self._render(messages, tools)
-        except TemplateError:
-            return ""
-
-    @functools.cached_property
-    def _shows_system(self) -> bool:
-        return _SYSTEM["content"] in self._probe([_SYSTEM, _USER])
-
-    @functools.cached_property
-    def _shows_tools(self) -> bool:
-        return "Zq7Purpose" in self._probe([_USER], [_TOOL])
-
-    @functools.cached_property
-    def _asks_for_call_tags(self) -> bool:
-        return "<tool_call>" in self._probe([_USER], [_TOOL])
-
-    @functools.cached_property
-    def _shows_results(self) -> bool:
-        return _RESULT["content"] in self._probe([_USER, _REPLY, _RESULT])
-
-    @functools.cached_property
-    def _copies_results(self) -> bool:
-        """Whether results go into the text as they are, and in order."""
-
-        def rendered(*contents: str) -> str:
-            return self._probe([_USER, _REPLY, *({**_RESULT, "content": one} for one in contents)])
-
-        hard = ('[{"a": "<b>é\'s & \\"}]', "Line.\r\n\n\t</think> <tool_call> " * 1000 + "5")
-        gaps = rendered("Zq8First", "Zq9Second")
-        return rendered(*hard) == gaps.replace("Zq8First", hard[0]).replace("Zq9Second", hard[1])
-
-    @functools.cached_property
-    def _own_call(self) -> str | None:
-        """How the template writes a call, or None if it has no format for one."""
-        for content, arguments in itertools.product(
-            ("", None), (_CALL.arguments, as_json(_CALL.arguments))
-        ):
-            function = {"name": _CALL.name, "arguments": arguments}
-            calls = [{"id": _CALL_ID, "type": "function", "function": function}]
-            reply = {"role": "assistant", "content": content, "tool_calls": calls}
-            text = self._probe([_USER, reply, _RESULT], [_TOOL])
-            text = text.rpartition(_USER["content"])[2].partition(_RESULT["content"])[0]
-            if _CALL.arguments["text"] in text:
-                return text
-        return None
 
 
 def _map_text(value: Any, change: Any) -> Any:

@@ -11,7 +11,6 @@ from tool_env.setups import Setup
 
 
 def check(project: ProjectPath, overrides: Overrides = None) -> None:
-    """Check a project without a model, and show the first prompt."""
     loaded = load_project(project, overrides or ())
     splits = {name: loaded.env(name).setups for name in loaded.splits}
     setups = [setup for own in splits.values() for setup in own]

@@ -7,6 +7,8 @@ from typing import Any
 from tool_env.cli.output import log
 from tool_env.errors import InputError
 from tool_env.project import Project
+from tool_env.rollouts import ChatAPI, TransformersEngine, VLLMEngine, VLLMServer
+from tool_env.rollouts.engines.in_process import vllm_has_a_device
 
 
 def model_override(model: str | None) -> list[str]:
@@ -21,9 +23,6 @@ def model_override(model: str | None) -> list[str]:
 def choose_engines(
     project: Project, servers: list[str] | None, chat: str | None = None
 ) -> list[Any]:
-    from tool_env.rollouts import ChatAPI, TransformersEngine, VLLMEngine
-    from tool_env.rollouts.engines.in_process import vllm_has_a_device
-
     model = project.model
     if servers and chat:
         raise InputError("give --server or --chat, not both")
@@ -42,8 +41,6 @@ def choose_engines(
 
 
 def _servers(urls: list[str], model: str | None) -> list[Any]:
-    from tool_env.rollouts import VLLMServer
-
     servers: list[VLLMServer] = []
     for url in urls:
         server = VLLMServer(url, model, tokenizer=servers[0].tokenizer if servers else None)

@@ -7,6 +7,11 @@ import typer
 
 from tool_env.cli.options import Split
 from tool_env.cli.output import say
+from tool_env.drafts import check_unused
+from tool_env.integrations.exported import export_tasks
+from tool_env.project import load_project
+from tool_env.rollouts.export import export_parquet, export_sft
+from tool_env.rollouts.run import load_run
 
 
 def export(
@@ -16,13 +21,6 @@ def export(
     min_reward: Annotated[float | None, typer.Option(help="For sft; else any above 0.")] = None,
     split: Split = "train",
 ) -> None:
-    """Write a run as parquet or SFT data, or a project's tasks for verl and SkyRL."""
-    from tool_env.drafts import check_unused
-    from tool_env.integrations.exported import export_tasks
-    from tool_env.project import load_project
-    from tool_env.rollouts.export import export_parquet, export_sft
-    from tool_env.rollouts.run import load_run
-
     check_unused(out)
     if form == "verl":
         written = f"{export_tasks(load_project(source), split, out):,} tasks"

@@ -8,6 +8,8 @@ from typing import Annotated
 import typer
 
 from tool_env.cli.output import duration, log, progress, say
+from tool_env.tools.wikipedia.build import build_index
+from tool_env.tools.wikipedia.sources import Page, read_pages, source_files
 
 _SOURCES = "MediaWiki XML dumps, parquet, JSON Lines, text or Markdown, as files or folders."
 
@@ -16,10 +18,6 @@ def index(
     sources: Annotated[list[Path], typer.Argument(help=_SOURCES)],
     out: Annotated[Path, typer.Option(help="The folder to write.")],
 ) -> None:
-    """Build an offline Wikipedia index."""
-    from tool_env.tools.wikipedia.build import build_index
-    from tool_env.tools.wikipedia.sources import Page, read_pages, source_files
-
     files = [file for source in sources for file in source_files(source)]
     started = time.monotonic()
     with progress("pages", None) as update:

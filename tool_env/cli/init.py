@@ -13,7 +13,6 @@ from tool_env.project import STARTER
 
 
 def init(folder: Annotated[Path, typer.Argument(help="Where to write it.")]) -> None:
-    """Write the starter project."""
     files = sorted(file for file in STARTER.iterdir() if file.is_file())
     for file in files:
         if (folder / file.name).exists():

@@ -2,12 +2,13 @@
 
 import asyncio
 import re
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from tool_env.chat import Message
 from tool_env.cli.engines import choose_engines, model_override
+from tool_env.cli.keyboard import Keyboard
 from tool_env.cli.options import Chat, Model, Overrides, ProjectPath, Servers
 from tool_env.cli.output import log, say
 from tool_env.episode import Episode
@@ -15,12 +16,13 @@ from tool_env.errors import InputError, JobStoppedError
 from tool_env.project import Project, load_project
 from tool_env.project.splits import SplitName
 from tool_env.render import render_messages
+from tool_env.rollouts import Collector, Trajectory
+from tool_env.rollouts.policies import Policy, Reply
+from tool_env.rollouts.run import load_run, spans
+from tool_env.rollouts.runner import LocalRunner
+from tool_env.rollouts.sampler import Opening, sample
+from tool_env.rollouts.trajectory import question_of
 from tool_env.tools.signature import signature_text
-
-if TYPE_CHECKING:
-    from tool_env.rollouts import Trajectory
-    from tool_env.rollouts.policies import Policy, Reply
-    from tool_env.rollouts.sampler import Opening
 
 
 def play(
@@ -34,7 +36,6 @@ def play(
     model: Model = None,
     overrides: Overrides = None,
 ) -> None:
-    """Step an episode by hand, or watch a model play it."""
     loaded = load_project(project, [*(overrides or ()), *model_override(model)])
     if (source is None and turn) or (source is not None and task is not None):
         raise InputError("give --task, or else --from with --turn")
@@ -49,10 +50,7 @@ def play(
     raise typer.Exit(trajectory.reward is None)
 
 
-def _stored(source: str, turn: int) -> tuple[Any, int, "Opening"]:
-    from tool_env.rollouts.run import load_run, spans
-    from tool_env.rollouts.sampler import Opening
-
+def _stored(source: str, turn: int) -> tuple[Any, int, Opening]:
     if (found := re.fullmatch(r"(.+):(\d+):(\d+)", source)) is None:
         raise InputError(f"--from {source}: write RUN:GROUP:SAMPLE, as in runs/first:3:0")
     run, number, sample = load_run(found[1]), int(found[2]), int(found[3])
@@ -75,24 +73,19 @@ def _stored(source: str, turn: int) -> tuple[Any, int, "Opening"]:
 
 
 async def _play(
-    project: Project, split: SplitName, position: int, opening: "Opening | None", engines: Any
-) -> "Trajectory":
-    from tool_env.cli.keyboard import Keyboard
-    from tool_env.rollouts import Collector
-    from tool_env.rollouts.runner import LocalRunner
-    from tool_env.rollouts.sampler import sample
-    from tool_env.rollouts.trajectory import question_of
-
-    setup = project.file_env(split).setup(position)
+    project: Project, split: SplitName, position: int, opening: Opening | None, engines: Any
+) -> Trajectory:
+    collector = Collector.from_project(project, engines, split) if engines else None
+    setup = (collector.env if collector else project.file_env(split)).setup(position)
     if opening is not None and opening.question != question_of(setup.task.prompt()):
         raise InputError(f"the project's task number {position} is not the one in that run")
     if setup.schemas:
         log("tools: " + ", ".join(signature_text(one) for one in setup.schemas))
-    if engines is None:
+    if collector is None:
         shown = _Shown(Keyboard(setup.schemas))
         trajectory = await sample(setup, shown, 0, "a person", opening)
     else:
-        async with Collector.from_project(project, engines, split) as collector:
+        async with collector:
             assert isinstance(collector.runner, LocalRunner)
             async with collector.runner.policy(
                 setup, opening.messages if opening else None
@@ -107,10 +100,10 @@ async def _play(
 class _Shown:
     """A policy, with the conversation printed before each of its turns."""
 
-    def __init__(self, policy: "Policy") -> None:
+    def __init__(self, policy: Policy) -> None:
         self._policy, self._printed, self.tokens = policy, 0, policy.tokens
 
-    async def reply(self, episode: Episode, new: list[Message]) -> "Reply | None":
+    async def reply(self, episode: Episode, new: list[Message]) -> Reply | None:
         self.catch_up(episode.messages)
         return await self._policy.reply(episode, new)
 

@@ -8,6 +8,8 @@ import typer
 
 from tool_env.cli.options import RunPath
 from tool_env.cli.output import interval, number, say, table
+from tool_env.rollouts.report import report_on
+from tool_env.rollouts.run import load_run
 
 _CAUSES_SHOWN = 10
 
@@ -18,11 +20,7 @@ def report(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     threshold: Annotated[float, typer.Option(help="The reward that counts as a pass.")] = 1.0,
 ) -> None:
-    """Print a run's statistics."""
-    from tool_env.rollouts import report
-    from tool_env.rollouts.run import load_run
-
-    figures = report.report(load_run(run), load_run(other) if other else None, threshold)
+    figures = report_on(load_run(run), load_run(other) if other else None, threshold)
     if as_json:
         return print(json.dumps(figures, indent=2))
     say(_text(run, figures))

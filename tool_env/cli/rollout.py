@@ -5,7 +5,7 @@ import gc
 import sys
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -17,10 +17,10 @@ from tool_env.errors import InputError, require
 from tool_env.project import Project, load_project
 from tool_env.project.splits import SplitName
 from tool_env.render import render_messages
-
-if TYPE_CHECKING:
-    from tool_env.rollouts import Collector, Run, Trajectory
-    from tool_env.rollouts.writer import RunWriter
+from tool_env.rollouts import Collector, Run, Trajectory
+from tool_env.rollouts.identity import project_identity, run_record
+from tool_env.rollouts.summary import summarise
+from tool_env.rollouts.writer import RunWriter
 
 _ERRORS_SHOWN = 5
 
@@ -40,11 +40,6 @@ def rollout(
     show: Annotated[bool, typer.Option("--show", help="Print the best episode.")] = False,
     overrides: Overrides = None,
 ) -> None:
-    """Sample a scored group of episodes for each task."""
-    from tool_env.rollouts import Collector
-    from tool_env.rollouts.identity import project_identity, run_record
-    from tool_env.rollouts.writer import RunWriter
-
     if ray is not None and not server and not chat:
         raise InputError("--ray needs --server or --chat")
     loaded = load_project(project, [*(overrides or ()), *model_override(model)])
@@ -79,7 +74,7 @@ def _ray_runner(
     return runner
 
 
-def _collect(collector: "Collector", writer: "RunWriter", tasks: list[int]) -> str:
+def _collect(collector: Collector, writer: RunWriter, tasks: list[int]) -> str:
     """Sample what the run lacks. Returns how fast that went."""
     new, unscored = writer.lacking(tasks)
     redone = sum(one.reward is None for group in unscored for one in group)
@@ -91,7 +86,7 @@ def _collect(collector: "Collector", writer: "RunWriter", tasks: list[int]) -> s
     reward_sum, started = 0.0, time.monotonic()
     with progress("episodes", len(new) * collector.group_size + redone) as update:
 
-        def count(trajectory: "Trajectory") -> None:
+        def count(trajectory: Trajectory) -> None:
             nonlocal episodes, scored, tokens, reward_sum
             episodes, tokens = episodes + 1, tokens + sum(turn.tokens for turn in trajectory.turns)
             if trajectory.reward is not None:
@@ -109,7 +104,7 @@ def _collect(collector: "Collector", writer: "RunWriter", tasks: list[int]) -> s
     )
 
 
-def _show_best(run: "Run") -> None:
+def _show_best(run: Run) -> None:
     best = max(
         (one for one in run if one.reward is not None),
         key=lambda one: one.reward or 0,
@@ -120,10 +115,8 @@ def _show_best(run: "Run") -> None:
         say(best.result + "\n")
 
 
-def _summarise(run: "Run", speed: str) -> int:
+def _summarise(run: Run, speed: str) -> int:
     """Print the whole run's figures. Returns how many episodes are unscored."""
-    from tool_env.rollouts.summary import summarise
-
     summary = summarise(run)
     episodes = summary.episodes
     rows: dict[str, object] = {

@@ -16,10 +16,16 @@ from tool_env.cli.jobs import resumable
 from tool_env.cli.options import Model, Overrides, ProjectPath
 from tool_env.cli.output import duration, interval, log, number, say, table
 from tool_env.errors import InputError, require
+from tool_env.integrations.trl.settings import check_trainable, training_identity
+from tool_env.project import load_project
+from tool_env.rollouts import Run, Trajectory, VLLMServer
+from tool_env.rollouts.identity import project_identity
+from tool_env.rollouts.report import report_on
+from tool_env.rollouts.summary import summarise
+from tool_env.rollouts.writer import RunWriter
 
 if TYPE_CHECKING:
     from tool_env.integrations.trl.training import Training
-    from tool_env.rollouts import Run, Trajectory
 
 
 def train(
@@ -34,21 +40,13 @@ def train(
     model: Model = None,
     overrides: Overrides = None,
 ) -> None:
-    """Train a LoRA adapter with GRPO, through TRL."""
-    from tool_env.integrations.trl.settings import check_trainable, training_identity
-    from tool_env.project import load_project
-    from tool_env.rollouts import VLLMServer
-    from tool_env.rollouts.identity import project_identity
-    from tool_env.rollouts.summary import summarise
-    from tool_env.rollouts.writer import RunWriter
-
+    for name in ("HF_HUB_DISABLE_TELEMETRY", "VLLM_NO_USAGE_STATS", "TRL_EXPERIMENTAL_SILENCE"):
+        os.environ.setdefault(name, "1")
+    os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")
     loaded = load_project(project, [*(overrides or ()), *model_override(model)])
     check_trainable(loaded)
     for module in ("trl", "peft"):
         require(module, extra="train", purpose="training")
-    for name in ("HF_HUB_DISABLE_TELEMETRY", "VLLM_NO_USAGE_STATS", "TRL_EXPERIMENTAL_SILENCE"):
-        os.environ.setdefault(name, "1")
-    os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")
     out = out or loaded.file.beside("runs/train")
     identity = project_identity(loaded, "train") | training_identity(loaded)
     with RunWriter(out) as writer, contextlib.redirect_stdout(sys.stderr):
@@ -75,8 +73,6 @@ def train(
 
 def _narrate(training: "Training") -> dict[str, object]:
     """Log each step and evaluation. What is returned gathers the evaluations."""
-    from tool_env.rollouts.report import report
-
     trainer, rows, seconds = training.trainer, dict[str, object](), list[float]()
     model: Any = trainer.model
     four_bit = getattr(model, "is_loaded_in_4bit", False)
@@ -86,7 +82,7 @@ def _narrate(training: "Training") -> dict[str, object]:
     if training.first_step:
         log(f"resuming: from step {training.first_step:,}")
 
-    def on_step(step: int, batch: list["Trajectory"], logs: dict[str, Any]) -> None:
+    def on_step(step: int, batch: list[Trajectory], logs: dict[str, Any]) -> None:
         rewards = [one.reward for one in batch if one.reward is not None]
         seconds.append(logs["step_time"])
         left = statistics.fmean(seconds[-20:]) * (training.steps - step)
@@ -98,8 +94,8 @@ def _narrate(training: "Training") -> dict[str, object]:
         if errors := [one.error for one in batch if one.reward is None]:
             log(f"{len(errors):,} unscored, and left out: {errors[0]}")
 
-    def on_evaluation(step: int, run: "Run") -> None:
-        figures = report(run)
+    def on_evaluation(step: int, run: Run) -> None:
+        figures = report_on(run)
         name = f"held out, step {step:,}"
         rows[name] = number(figures["mean_reward"]) + interval(figures)
         log(f"{name}: {rows[name]}")

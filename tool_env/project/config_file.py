@@ -10,8 +10,8 @@ import pydantic
 import yaml
 
 from tool_env.errors import InputError, unknown
+from tool_env.files import open_text
 from tool_env.project.config import Config
-from tool_env.rows import open_text
 
 _MAX_CHARACTERS = 1_000_000
 _MAX_VALUES = 10_000  # aliases can make a short file expand without end

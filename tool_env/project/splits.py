@@ -6,8 +6,8 @@ from typing import Literal
 
 from tool_env.chat.messages import as_json
 from tool_env.errors import InputError
+from tool_env.files import open_text
 from tool_env.project.config_file import ConfigFile
-from tool_env.rows import open_text
 from tool_env.tasks import Task, load_tasks
 
 SplitName = Literal["train", "eval"]

@@ -20,7 +20,7 @@ def read(row: Row, context: Context, source: str) -> Task:
     if not isinstance(turns, list) or len(turns) != 1:
         raise InputError("`question` must hold one turn: BFCL's multi-turn sets are not supported")
     answers = _possible_answers(row, context)
-    right_calls(answers, functions)  # this refuses answers that do not fit the functions
+    right_calls(answers, functions)  # so that `load_tasks` alone refuses answers that do not fit
     return Task(
         messages=turns[0],
         metadata={"possible_answers": answers, "functions": functions},

@@ -50,5 +50,4 @@ class Gate:
             return 0.0
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_QUEUES.clear)
+os.register_at_fork(after_in_child=_QUEUES.clear)

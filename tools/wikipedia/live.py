@@ -70,7 +70,8 @@ class LiveWiki:
 
     def _ask(self, action: str, parameters: dict[str, Any], timeout: float | None) -> Any:
         """The action's result, or None for a missing page. An error is never an empty result."""
-        parameters = {"action": action, "format": "json", **parameters}
+        # Only with an `errorformat` does a warning have a code.
+        parameters = {"action": action, "format": "json", "errorformat": "plaintext", **parameters}
         for pause in (*PAUSES, 0.0):
             with self._gate.turn():
                 try:
@@ -80,12 +81,8 @@ class LiveWiki:
                     pause = retry_after(reply.headers) or pause
                     reply.raise_for_status()
                     body = reply.json()
-                    code = str(body.get("error", {}).get("code"))
-                    if action in body or code in _NO_PAGE:
+                    if (problem := _problem_in(body, action)) is None:
                         return body.get(action)
-                    if code.startswith(_BAD_QUERY):
-                        raise ArgumentError("the search cannot read this query. Use plain words.")
-                    problem = f"the API answered {body.get('error', body)!s:.200}"
                 except requests.HTTPError:
                     problem = f"HTTP {reply.status_code}"
                     if reply.status_code < 500 and reply.status_code not in (408, 429):
@@ -97,6 +94,19 @@ class LiveWiki:
                     problem += f", with a request to wait {pause:.0f} s"
                     break
         raise ToolUnavailableError(f"{self.identity} is unavailable: {problem}")
+
+
+def _problem_in(body: dict[str, Any], action: str) -> str | None:
+    """What went wrong, in an answer with status 200."""
+    error = (body.get("errors") or [body.get("error", {})])[0]
+    if str(error.get("code")).startswith(_BAD_QUERY):
+        raise ArgumentError("the search cannot read this query. Use plain words.")
+    # A search that ran out of time gives what it had found by then, and only a warning.
+    if "cirrussearch-timed-out" in str(body.get("warnings")):
+        return "the search timed out"
+    if action in body or error.get("code") in _NO_PAGE:
+        return None
+    return f"the API answered {error or body!s:.200}"
 
 
 @functools.cache

@@ -8,7 +8,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from tool_env.errors import InputError
-from tool_env.rows import Row, format_of, open_bytes, open_text, read_rows
+from tool_env.files import format_of, open_bytes, open_text
+from tool_env.rows import Row, read_rows
 from tool_env.tools.wikipedia.html import markdown_text
 from tool_env.tools.wikipedia.results import slug
 from tool_env.tools.wikipedia.wikitext import wikitext_text

@@ -1,5 +1,6 @@
 """A project's config in the terms of TRL and PEFT. What they cannot honour is refused by name."""
 
+import math
 import os
 from pathlib import Path
 from typing import Any
@@ -49,6 +50,10 @@ def check_trainable(project: Project) -> None:
         raise InputError(
             "`train` is one process. For several, give `Rollouts` to your own trainer."
         )
+
+
+def steps_in_an_epoch(project: Project) -> int:
+    return math.ceil(len(project.tasks) / project.config.data.batch_size)
 
 
 def training_identity(project: Project) -> dict[str, Any]:
@@ -103,7 +108,7 @@ def trainer_arguments(project: Project, out: Path, server: str | None) -> dict[s
         reward_weights=[1.0, 0.0],
         scale_rewards="none",
         temperature=rollout.temperature,
-        save_steps=trainer.save_step or 10**9,  # the last step is always saved
+        save_steps=trainer.save_step or steps_in_an_epoch(project),
         logging_steps=1,
         disable_tqdm=True,
         report_to="none",

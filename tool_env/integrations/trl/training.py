@@ -16,7 +16,7 @@ from tool_env.chat.vocabulary import load_tokenizer
 from tool_env.drafts import drafted
 from tool_env.errors import InputError, describe
 from tool_env.integrations.trl.rollouts import Rollouts
-from tool_env.integrations.trl.settings import trainer_arguments
+from tool_env.integrations.trl.settings import steps_in_an_epoch, trainer_arguments
 from tool_env.project import Project
 from tool_env.rollouts import Collector, Run, Trajectory
 from tool_env.rollouts.advantages import with_advantages
@@ -36,6 +36,7 @@ class Training(Rollouts, transformers.TrainerCallback):
         self.on_evaluation: Callable[[int, Run], None] = lambda *_: None
         self.stopping = threading.Event()
         """Once it is set, training saves a checkpoint and stops, at the end of the step."""
+        self._eval_step = project.config.trainer.eval_step or steps_in_an_epoch(project)
         numbers = self._group_numbers()
         self.steps = len(numbers) // project.config.data.batch_size
         self.first_step = max(filter(self._is_whole, _steps_in(self._out, "checkpoint")), default=0)
@@ -86,8 +87,7 @@ class Training(Rollouts, transformers.TrainerCallback):
         return self._batch
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        every = self._project.config.trainer.eval_step or self.steps
-        if state.global_step % every == 0:
+        if state.global_step % self._eval_step == 0:
             self._evaluate(state.global_step)
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:

@@ -1,56 +1,24 @@
-"""The tools of an MCP server, reached over stdio or HTTP through the official package."""
+"""One session with each MCP server, over stdio or HTTP through the official package."""
 
 import asyncio
 import atexit
 import contextlib
 import logging
 import os
-import shlex
 import string
 import sys
 import urllib.parse
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from tool_env import workers
-from tool_env.chat.function_form import typed
-from tool_env.chat.messages import ToolSchema, as_json
-from tool_env.errors import InputError, ToolUnavailableError, require
-from tool_env.tools.signature import ArgumentError, signature_text
-from tool_env.tools.tool import Tool
+from tool_env.chat.messages import as_json
+from tool_env.errors import InputError, ToolUnavailableError
+from tool_env.tools.signature import ArgumentError
 
 CONNECT_SECONDS = 60
 _INVALID_PARAMS = -32602
-
-
-def mcp_tools(
-    *,
-    command: str | Sequence[str] | None = None,
-    url: str | None = None,
-    env: Mapping[str, str] | None = None,
-    headers: Mapping[str, str] | None = None,
-    cwd: str | os.PathLike[str] | None = None,
-) -> list[Tool]:
-    """The tools of the server that `command` starts, or of the one at `url`.
-
-    `${NAME}` in the address, the headers or `env` is read from the environment at each connection.
-    """
-    require("mcp", extra="mcp", purpose="an MCP server")
-    if bool(command) == bool(url):
-        raise InputError("an MCP server needs either `command` or `url`")
-    words = shlex.split(command) if isinstance(command, str) else command or ()
-    folder = os.path.abspath(cwd or ".")  # noqa: PTH100
-    server = _Server(
-        tuple(words), url, tuple((env or {}).items()), tuple((headers or {}).items()), folder
-    )
-    try:
-        listed = workers.in_background(_connection(server).list_tools())
-    except ToolUnavailableError as error:
-        raise InputError(str(error)) from None
-    return [
-        _RemoteTool(server, one.name, one.description or "", one.input_schema) for one in listed
-    ]
 
 
 def server_label(command: str | Sequence[str] | None, url: str | None) -> str:
@@ -61,7 +29,7 @@ def server_label(command: str | Sequence[str] | None, url: str | None) -> str:
 
 
 @dataclass(frozen=True)
-class _Server:
+class Server:
     command: tuple[str, ...]
     url: str | None
     env: tuple[tuple[str, str], ...]
@@ -80,7 +48,7 @@ class _Server:
 class _Connection:
     """One session for all episodes, kept on the background loop. A lost one is made again."""
 
-    def __init__(self, server: _Server) -> None:
+    def __init__(self, server: Server) -> None:
         self._server = server
         self._client: asyncio.Future[Any] | None = None
         self._holder: asyncio.Task[None] | None = None
@@ -168,10 +136,10 @@ class _Connection:
 
 
 _SILENCE = logging.NullHandler()
-_CONNECTIONS: dict[tuple[int, _Server], _Connection] = {}
+_CONNECTIONS: dict[tuple[int, Server], _Connection] = {}
 
 
-def _connection(server: _Server) -> _Connection:
+def connection_to(server: Server) -> _Connection:
     return _CONNECTIONS.setdefault((os.getpid(), server), _Connection(server))
 
 
@@ -180,53 +148,6 @@ def _close_all() -> None:
     for (process, _), connection in _CONNECTIONS.items():
         if process == os.getpid():
             workers.in_background(connection.close())
-
-
-class _RemoteTool(Tool):
-    def __init__(
-        self, server: _Server, name: str, description: str, parameters: dict[str, Any]
-    ) -> None:
-        async def call(**arguments: Any) -> str:
-            calling = _connection(server).call(name, arguments)
-            return await asyncio.wrap_future(
-                asyncio.run_coroutine_threadsafe(calling, workers.background_loop())
-            )
-
-        self._made_from = server, name, description, parameters
-        super().__init__(call, name=name, signature=_SchemaSignature(name, description, parameters))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _RemoteTool, self._made_from
-
-    @property
-    def source(self) -> str:
-        server = self._made_from[0]
-        return f"the MCP server {server_label(server.command, server.url)}"
-
-
-class _SchemaSignature:
-    def __init__(self, name: str, description: str, parameters: dict[str, Any]) -> None:
-        import jsonschema
-        import referencing
-
-        function = {"name": name, "description": description, "parameters": parameters}
-        self.schema: ToolSchema = {"type": "function", "function": function}
-        self.text = signature_text(self.schema)
-        # With a registry of its own, the validator fetches no address that a schema refers to.
-        kind = jsonschema.validators.validator_for(parameters)
-        self._validator = kind(parameters, registry=referencing.Registry())
-        self._parameters = parameters
-
-    def check(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        if not self._validator.is_valid(arguments):  # "5" is accepted for an integer
-            arguments = {
-                key: typed(value, key, self._parameters) if isinstance(value, str) else value
-                for key, value in arguments.items()
-            }
-        for error in self._validator.iter_errors(arguments):
-            where = f"argument `{'.'.join(map(str, error.path))}`: " if error.path else ""
-            raise ArgumentError(f"{where}{error.message:.200}. The tool is {self.text}.")
-        return arguments
 
 
 def _text(part: Any) -> str:
