@@ -7,7 +7,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def return_freed_memory() -> None:
-    """Loading a large vocabulary frees 150 MB in small pieces, which glibc would otherwise keep."""
+    """Give back what glibc keeps, such as the 150 MB that loading a large vocabulary frees."""
     if hasattr(_LIBC, "malloc_trim"):
         _LIBC.malloc_trim(0)
 

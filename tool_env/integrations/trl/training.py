@@ -12,6 +12,7 @@ from typing import Any
 import transformers
 import trl
 
+from tool_env.allocator import return_freed_memory
 from tool_env.chat.vocabulary import load_tokenizer
 from tool_env.drafts import drafted
 from tool_env.errors import InputError, describe
@@ -89,6 +90,7 @@ class Training(Rollouts, transformers.TrainerCallback):
     def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if state.global_step % self._eval_step == 0:
             self._evaluate(state.global_step)
+        return_freed_memory()  # once a step, where `keep_freed_memory` would let it pile up
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if self.stopping.is_set():
