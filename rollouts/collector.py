@@ -29,6 +29,8 @@ from tool_env.rollouts.trajectory import Batch, Group, Trajectory
 T = TypeVar("T")
 Engines = Engine | ChatAPI | Sequence[Engine]
 
+_MANY_TASKS = 16  # with fewer, a faster tokenizer would not repay its loading
+
 
 class Collector:
     def __init__(
@@ -43,6 +45,7 @@ class Collector:
         max_context_window: int | None = None,
         adv_estimator: AdvantageEstimator = "grpo",
         chat_template_kwargs: Mapping[str, Any] | None = None,
+        positions: Sequence[int] | None = None,
         **pace: Any,
     ) -> None:
         """`engine` may be a list of servers. `pace` is any of the fields of `Pace`.
@@ -57,9 +60,9 @@ class Collector:
             raise InputError("group_size, batch_size and concurrency must be at least 1")
         if adv_estimator not in (known := typing.get_args(AdvantageEstimator)):
             raise InputError(unknown("adv_estimator", adv_estimator, known))
-        self.positions: Sequence[int] = range(len(self.env.tasks))
+        self.positions = range(len(self.env.tasks)) if positions is None else positions
         """The tasks to collect, unless a call names others."""
-        self.runner: Runner = LocalRunner(
+        runner = LocalRunner(
             self.env.setups,
             self.engines,
             sampling or Sampling(),
@@ -67,6 +70,9 @@ class Collector:
             max_context_window,
             chat_template_kwargs,
         )
+        if len(self.positions) >= _MANY_TASKS:
+            runner.speed_up()
+        self.runner: Runner = runner
         self._repeats = Counter[int]()
         self._streams: list[AsyncGenerator[Any]] = []
         self._feeds = 0
@@ -76,10 +82,9 @@ class Collector:
     def from_project(
         cls, project: Project, engine: Engines, split: SplitName = "train", **changes: Any
     ) -> Self:
-        settings = project.config.collector_settings | changes
-        collector = cls(project.file_env(split), engine, **settings)
-        collector.positions = project.split(split).positions
-        return collector
+        settings = project.config.collector_settings
+        settings["positions"] = project.split(split).positions
+        return cls(project.file_env(split), engine, **settings | changes)
 
     def collect(
         self, tasks: Iterable[int] | None = None, redo: Iterable[Sequence[Trajectory]] = ()

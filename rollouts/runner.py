@@ -22,8 +22,6 @@ from tool_env.rollouts.trajectory import Trajectory
 from tool_env.setups import Setup
 from tool_env.templates import template_for
 
-_MANY_TASKS = 16  # with fewer, a faster tokenizer would not repay its loading
-
 Spawn = Callable[[Coroutine[Any, Any, Any]], asyncio.Task[Any]]
 
 
@@ -73,12 +71,15 @@ class LocalRunner:
             self._window = min(self._window, *(engine.context_window for engine in engines))
             with located(engines[0].model):
                 self._template = template_for(setups, engines[0].tokenizer, chat_template_kwargs)
-            if any(setup.tools for setup in setups) and len(setups) >= _MANY_TASKS:
-                self._template.vocabulary.speed_up()
         # Until a turn has been seen, it is guessed to be a long reply and a short result.
         self._growth = Growth(
             setups[0].rules.limits.max_turns, min(sampling.max_tokens, 1024) + 256
         )
+
+    def speed_up(self) -> None:
+        """Load a faster tokenizer, if there will be tools' results to encode."""
+        if self._template is not None and any(setup.tools for setup in self._setups):
+            self._template.vocabulary.speed_up()
 
     def open(self, spawn: Spawn) -> Sequence[asyncio.Task[Any]]:
         self._fleet = Fleet(self._engines, self._pace, self._window, self._growth)

@@ -1,12 +1,15 @@
 """Check that a run is an exact record: its own invariants, then its log-probabilities."""
 
+import functools
 import math
 import random
 import statistics
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from tool_env.chat.template import ChatTemplate
+import msgspec
+
+from tool_env.chat.template import ChatTemplate, Prompt
 from tool_env.chat.vocabulary import Vocabulary, load_tokenizer
 from tool_env.project.config import AdvantageEstimator
 from tool_env.rollouts.advantages import advantages
@@ -64,6 +67,8 @@ class Verifier:
 def _group_faults(
     group: list[Trajectory], template: ChatTemplate, estimator: AdvantageEstimator
 ) -> Iterator[tuple[Trajectory, str]]:
+    # A group's episodes share their first prompt.
+    first_prompt = functools.cache(lambda given: template.first_prompt(*msgspec.json.decode(given)))
     expected = advantages([one.reward for one in group], estimator)
     for one, advantage in zip(group, expected, strict=True):
         if (one.reward is None) != (one.error is not None):
@@ -72,11 +77,13 @@ def _group_faults(
             advantage or 0, one.advantage or 0, abs_tol=1e-6
         ):
             yield one, f"its advantage is {one.advantage}, and the rewards give {advantage}"
-        if fault := next(_token_faults(one, template), None):
+        if fault := next(_token_faults(one, template, first_prompt), None):
             yield one, fault
 
 
-def _token_faults(one: Trajectory, template: ChatTemplate) -> Iterator[str]:
+def _token_faults(
+    one: Trajectory, template: ChatTemplate, first_prompt: Callable[[bytes], Prompt]
+) -> Iterator[str]:
     """Build the tokens again from the messages and the sampled ids. Read only the first fault."""
     prompt_ids, ids, mask, logprobs = one.tokens()
     if not len(ids) == len(mask) == len(logprobs):
@@ -87,7 +94,7 @@ def _token_faults(one: Trajectory, template: ChatTemplate) -> Iterator[str]:
     for number, (turn, place) in enumerate(zip(one.turns, replies, strict=True)):
         start, position = turn.start or 0, len(expected_mask)
         if number == 0:
-            prompt = template.first_prompt(one.messages[:place], one.tools)
+            prompt = first_prompt(msgspec.json.encode([one.messages[:place], one.tools]))
             dated = "strftime_now" in str(template.vocabulary.tokenizer.chat_template)
             if start or (prompt.ids != prompt_ids and not dated):
                 yield "its prompt ids are not those of its first messages"

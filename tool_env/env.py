@@ -13,6 +13,7 @@ from tool_env.chat.parser import Parser, parse_calls
 from tool_env.episode import Episode
 from tool_env.errors import InputError, unknown
 from tool_env.markup import episode_html
+from tool_env.memory import building_up
 from tool_env.render import render_ending, render_messages
 from tool_env.rewards import Reward
 from tool_env.rewards.total import Total
@@ -66,7 +67,8 @@ class ToolUseEnv(gym.Env[Observation, Any]):
             parser=parser,
             user=user if user is None or isinstance(user, User) else User(user),
         )
-        self.setups = [set_up(task, place, self.rules) for place, task in enumerate(self.tasks)]
+        with building_up():
+            self.setups = [set_up(task, n, self.rules) for n, task in enumerate(self.tasks)]
         self.render_mode = render_mode
         self.observation_space = ConversationSpace()
         self.action_space = ReplySpace()

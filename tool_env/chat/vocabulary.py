@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import fastokens
 from tokenizers import AddedToken, Tokenizer, normalizers
 
-from tool_env.allocator import return_freed_memory
 from tool_env.errors import InputError, describe
+from tool_env.memory import return_freed_memory
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast

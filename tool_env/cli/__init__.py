@@ -1,5 +1,6 @@
 """The `tool-env` command. Only the module of the subcommand that runs is imported."""
 
+import gc
 import importlib
 import io
 import os
@@ -40,6 +41,7 @@ def main() -> None:
 
 
 def app(arguments: list[str], **options: Any) -> Any:
+    gc.set_threshold(20_000)  # a command keeps most of what it makes
     commands = typer.Typer(
         no_args_is_help=True,
         add_completion=False,

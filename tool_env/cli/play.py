@@ -75,7 +75,7 @@ def _stored(source: str, turn: int) -> tuple[Any, int, Opening]:
 async def _play(
     project: Project, split: SplitName, position: int, opening: Opening | None, engines: Any
 ) -> Trajectory:
-    collector = Collector.from_project(project, engines, split) if engines else None
+    collector = engines and Collector.from_project(project, engines, split, positions=[position])
     setup = (collector.env if collector else project.file_env(split)).setup(position)
     if opening is not None and opening.question != question_of(setup.task.prompt()):
         raise InputError(f"the project's task number {position} is not the one in that run")

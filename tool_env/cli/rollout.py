@@ -51,10 +51,13 @@ def rollout(
         writer.check(identity)  # before any model loads
         engines = choose_engines(loaded, server, chat)
         runner = None if ray is None else _ray_runner(ray, workers, loaded, split, engines)
-        with resumable(), Collector.from_project(loaded, engines, split) as collector:
+        with (
+            resumable(),
+            Collector.from_project(loaded, engines, split, positions=tasks) as collector,
+        ):
             collector.runner = runner or collector.runner
             run = writer.begin(run_record(loaded, engines[0], identity))
-            speed = _collect(collector, writer, tasks)
+            speed = _collect(collector, writer)
     if show:
         _show_best(run)
     if _summarise(run, speed):
@@ -74,14 +77,13 @@ def _ray_runner(
     return runner
 
 
-def _collect(collector: Collector, writer: RunWriter, tasks: list[int]) -> str:
+def _collect(collector: Collector, writer: RunWriter) -> str:
     """Sample what the run lacks. Returns how fast that went."""
-    new, unscored = writer.lacking(tasks)
+    new, unscored = writer.lacking(collector.positions)
     redone = sum(one.reward is None for group in unscored for one in group)
     if writer.done:
         log(f"resuming: {len(new):,} groups to add, {redone:,} unscored episodes to redo")
     gc.freeze()  # the libraries' and the tasks' objects need not be walked again and again
-    gc.set_threshold(20_000)
     episodes = scored = tokens = 0
     reward_sum, started = 0.0, time.monotonic()
     with progress("episodes", len(new) * collector.group_size + redone) as update:
@@ -94,7 +96,7 @@ def _collect(collector: Collector, writer: RunWriter, tasks: list[int]) -> str:
             update(episodes, f"mean reward {number(reward_sum / scored if scored else None)}")
 
         collector.runner.on_episode = count
-        for group in collector.collect(*writer.lacking(tasks)):
+        for group in collector.collect(*writer.lacking(collector.positions)):
             writer.append(group.trajectories)
     seconds = time.monotonic() - started
     writer.finish()

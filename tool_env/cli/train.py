@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tool_env.allocator import keep_freed_memory
 from tool_env.cli.engines import model_override
 from tool_env.cli.jobs import resumable
 from tool_env.cli.options import Model, Overrides, ProjectPath
 from tool_env.cli.output import duration, interval, log, number, say, table
 from tool_env.errors import InputError, require
 from tool_env.integrations.trl.settings import check_trainable, training_identity
+from tool_env.memory import keep_freed_memory
 from tool_env.project import load_project
 from tool_env.rollouts import Run, Trajectory, VLLMServer
 from tool_env.rollouts.identity import project_identity

@@ -11,6 +11,7 @@ from tool_env.chat.parser import with_calls_as_text
 from tool_env.drafts import drafted
 from tool_env.env import ToolUseEnv
 from tool_env.errors import InputError
+from tool_env.memory import building_up
 from tool_env.project import Project, load_project
 from tool_env.project.splits import SplitName
 from tool_env.rewards import BUILTIN
@@ -26,6 +27,7 @@ NAME = "tool_env"
 _LOADING = threading.Lock()  # a project's modules are imported through sys.modules
 
 
+@building_up()
 def export_tasks(project: Project, split: SplitName, out: Path) -> int:
     import pyarrow
     import pyarrow.parquet

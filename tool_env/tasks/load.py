@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tool_env.errors import InputError, located
+from tool_env.memory import building_up
 from tool_env.rows import Row, given_rows, read_rows
 from tool_env.tasks import bfcl, messages, questions, tool_n1, verl
 from tool_env.tasks.format import Context, Format
@@ -37,7 +38,8 @@ def load_tasks(
     else:
         path, rows = None, given_rows(source)
     context = Context(path, system_prompt, prompt_template)
-    tasks = [_read(row, context, where) for where, row in rows]
+    with building_up():
+        tasks = [_read(row, context, where) for where, row in rows]
     if not tasks:
         raise InputError(f"{path or 'the rows'}: there are no tasks")
     return tasks

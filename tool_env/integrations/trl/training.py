@@ -12,12 +12,12 @@ from typing import Any
 import transformers
 import trl
 
-from tool_env.allocator import return_freed_memory
 from tool_env.chat.vocabulary import load_tokenizer
 from tool_env.drafts import drafted
 from tool_env.errors import InputError, describe
 from tool_env.integrations.trl.rollouts import Rollouts
 from tool_env.integrations.trl.settings import steps_in_an_epoch, trainer_arguments
+from tool_env.memory import return_freed_memory
 from tool_env.project import Project
 from tool_env.rollouts import Collector, Run, Trajectory
 from tool_env.rollouts.advantages import with_advantages

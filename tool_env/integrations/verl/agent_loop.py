@@ -32,6 +32,7 @@ class ToolEnvAgentLoop(AgentLoopBase):  # type: ignore[misc]
         if (key := (id(env), id(self.tokenizer))) not in _TEMPLATES:
             kwargs = project.config.chat_template_kwargs | dict(self.apply_chat_template_kwargs)
             _TEMPLATES[key] = template_for(env.setups, self.tokenizer, kwargs)
+            _TEMPLATES[key].vocabulary.speed_up()
         template, limits = _TEMPLATES[key], self.rollout_config
         prompt = template.first_prompt(setup.task.prompt(), setup.schemas)
         size = len(prompt.ids)

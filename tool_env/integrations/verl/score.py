@@ -11,7 +11,7 @@ from tool_env.rewards import RewardArgs, accuracy, tool_n1_score
 from tool_env.rewards.tool_n1 import variant_of
 
 # verl decodes the whole response and drops its control tokens, which leaves each role's bare name.
-_HEADER = re.compile(r"(?:^|(?<=\n)|<\|im_start\|>)(assistant|user|tool)\n")
+_HEADER = re.compile(r"\n(?:<\|im_start\|>)?(assistant|user|tool)(?=\n)")
 _RESULT = re.compile(r"<(/?)(?:tool_response|information)>")
 
 

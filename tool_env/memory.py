@@ -1,9 +1,24 @@
-"""Two requests to glibc's allocator. With another C library they do nothing."""
+"""Hints to Python's garbage collector and, where it is the C library, to glibc's allocator."""
 
+import contextlib
 import ctypes
+import gc
+from collections.abc import Iterator
 
 _LIBC = ctypes.CDLL(None)
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+
+@contextlib.contextmanager
+def building_up() -> Iterator[None]:
+    """For making many objects that all stay. Each collection would walk them again, for nothing."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def return_freed_memory() -> None:
