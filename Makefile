@@ -28,10 +28,9 @@ integration: .venv/.test
 
 lowest: .venv/.test
 	$(BIN)/pip install --quiet uv
-	$(BIN)/uv pip compile --quiet --resolution lowest-direct --no-deps --extra mcp --extra ray \
-	  --extra train pyproject.toml --output-file build/lowest.txt
-	$(PYTHON) -m venv --clear build/lowest
-	build/lowest/bin/pip install --quiet '$(TORCH)' --constraint build/lowest.txt --editable '.[dev]'
+	$(BIN)/uv venv --quiet --clear --seed --python $(BIN)/python build/lowest
+	$(BIN)/uv pip install --quiet --python build/lowest --resolution lowest-direct \
+	  --editable '.[local,train,dev]'
 	build/lowest/bin/pytest
 
 fuzz: .venv/.test

@@ -1,9 +1,10 @@
 """The collector: scored groups from an environment and an engine, one by one or in batches."""
 
 import asyncio
+import atexit
 import contextlib
+import functools
 import itertools
-import sys
 import typing
 from collections import Counter, defaultdict
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequence
@@ -202,16 +203,19 @@ class Collector:
             self._feeds -= 1
 
     def _in_background(self, stream: AsyncGenerator[T]) -> Iterator[T]:
+        # Episodes that ran on as Python shut down would skip `close()`, and could abort it.
+        atexit.register(close := functools.partial(self._close_stream, stream))
         self._streams.append(stream)
         try:
             while (item := workers.in_background(anext(stream, None))) is not None:
                 yield item
         finally:
-            self._close_stream(stream)
+            atexit.unregister(close)
+            close()
 
     def _close_stream(self, stream: AsyncGenerator[Any]) -> None:
         if stream in self._streams:
             self._streams.remove(stream)
-            # An interrupt may have left it winding down. At exit, the loop's thread has stopped.
-            if not stream.ag_running and not sys.is_finalizing():  # type: ignore[attr-defined]
+            # An interrupt may have left it winding down.
+            if not stream.ag_running:  # type: ignore[attr-defined]
                 workers.in_background(stream.aclose())

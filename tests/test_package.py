@@ -1,5 +1,9 @@
 import subprocess
 import sys
+from importlib.metadata import version
+
+import pytest
+from packaging.version import Version
 
 from fakes import http_server, vllm_like
 
@@ -27,6 +31,9 @@ def test_users_module_names_are_free():
     assert "importlib.util" in modules_after(code)
 
 
+@pytest.mark.skipif(
+    Version(version("transformers")) < Version("5.19"), reason="its tokenizers import torch"
+)
 def test_rollout_against_a_server_does_not_load_torch(project, smol, tmp_path):
     with http_server(vllm_like(smol)) as url:
         arguments = ["rollout", str(project), "--out", str(tmp_path / "run"), "--server", url]

@@ -70,8 +70,8 @@ def difference(given: str, expected: str) -> str | None:
     if None in reasons or _same_items(given, expected):
         return None
     # One side may describe the answer. If both do, they must agree: Paris, Texas is not in France.
-    for bare in undescribed(given.strip(" *")):
-        if _compare(terms_of(bare), list(_readings(expected)[0])) is None:
+    for bare in filter(None, map(terms_of, undescribed(given.strip(" *")))):
+        if _compare(bare, list(_readings(expected)[0])) is None:
             return None
     return reasons[0]
 

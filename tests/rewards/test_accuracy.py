@@ -313,3 +313,8 @@ def test_shortcuts_for_plain_answers_change_nothing(text):
         patch.object(forms, "_PLAIN", never),
     ):
         assert read() == quick
+
+
+@pytest.mark.parametrize("answer", ["(), Ohio", "., Ohio"])
+def test_answer_that_is_only_punctuation_in_a_region_is_wrong(answer):
+    assert score("Dayton", f"Final Answer: {answer}") == 0

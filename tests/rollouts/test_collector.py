@@ -220,3 +220,20 @@ def test_process_exits_with_a_stream_left_open():
         check=True,
     )
     assert done.stdout == b"1.0\n"
+
+
+def test_stream_left_open_at_exit_closes_its_episodes():
+    script = """
+from fakes import *
+class Desk:
+    def __init__(self, task): print("opened")
+    @tool
+    def look(self): return "."
+    def close(self): print("closed")
+replies = iter(["3"])
+engine = ScriptedEngine(tokenizer_of("smollm2"), [lambda _: next(replies, asyncio.sleep(99))])
+stream = Collector(make_env([task()] * 3, [Desk]), engine, group_size=1).collect()
+next(stream)
+"""
+    words = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT / "tests", text=True)
+    assert words.count("closed") == words.count("opened") > 1
