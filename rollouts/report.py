@@ -45,6 +45,7 @@ def figures(summary: Summary, threshold: float = 1.0) -> dict[str, Any]:
         if summary.groups
         else None,
         "stop_reasons": dict(summary.stop_reasons.most_common()),
+        "reasons": summary.reasons,
         "unscored_causes": summary.causes,
         "mean_turns": summary.turns / episodes,
         "mean_sampled_tokens": summary.sampled_tokens / episodes,

@@ -5,7 +5,7 @@ import time
 
 from tool_env.chat.messages import Message, fresh, well_formed
 from tool_env.episode import Episode
-from tool_env.errors import InputError, JobStoppedError, RewardError, describe
+from tool_env.errors import LOG, InputError, JobStoppedError, RewardError, describe
 from tool_env.rollouts.policies import Policy
 from tool_env.rollouts.trajectory import Trajectory, Turn
 from tool_env.setups import Setup
@@ -37,7 +37,7 @@ async def sample(
         except Exception as error:
             if type(error) in (InputError, JobStoppedError):  # no other episode would escape these
                 raise
-            failure = well_formed(describe(error))
+            failure = _recorded(error)
         tokens = policy.tokens
         trajectory = Trajectory(
             task_id=setup.task_id,
@@ -70,7 +70,7 @@ async def scored(trajectory: Trajectory, episode: Episode) -> Trajectory:
     try:
         total = await episode.score()
     except RewardError as error:
-        problem = well_formed(describe(error))
+        problem = _recorded(error)
         return dataclasses.replace(
             trajectory, reward=None, rewards={}, reasons={}, stop_reason="error", error=problem
         )
@@ -83,6 +83,11 @@ async def scored(trajectory: Trajectory, episode: Episode) -> Trajectory:
         error=None,
         reward_seconds=round(time.perf_counter() - started, 4),
     )
+
+
+def _recorded(error: Exception) -> str:
+    LOG.debug("an episode is unscored", exc_info=error)
+    return well_formed(describe(error))
 
 
 async def _play(episode: Episode, policy: Policy, turns: list[Turn]) -> None:

@@ -1,5 +1,6 @@
 """Running totals over a run's groups."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,9 @@ from tool_env.rollouts.run import Run, spans
 from tool_env.rollouts.streak import cause_of
 from tool_env.rollouts.trajectory import Turn
 
+_VALUES = re.compile(r"""(?<!\w)'[^']*'|"[^"]*"|\d+(?:[.,]\d+)*""")
+_REASONS_KEPT = 6
+
 
 class Outcome(msgspec.Struct, gc=False):
     """A trajectory without its messages and tokens, which are most of the work of reading it."""
@@ -18,6 +22,7 @@ class Outcome(msgspec.Struct, gc=False):
     sample: int
     reward: float | None
     rewards: dict[str, float]
+    reasons: dict[str, str]
     advantage: float | None
     stop_reason: str
     error: str | None
@@ -49,6 +54,7 @@ class Summary:
         default_factory=lambda: dict.fromkeys(("engine", "tools", "rewards"), 0.0)
     )
     stop_reasons: Counter[str] = field(default_factory=Counter)
+    _reasons: Counter[tuple[str, str]] = field(default_factory=Counter)
     _causes: Counter[str] = field(default_factory=Counter)
     _examples: dict[str, str] = field(default_factory=dict)
 
@@ -64,6 +70,8 @@ class Summary:
             for name, value in one.rewards.items():
                 self.part_sums[name] += value
                 self.part_counts[name] += 1
+            for reason in one.reasons.items():
+                self._reasons[reason] += 1
             for turn in one.turns:
                 self._add_turn(turn)
             if one.reward is None:
@@ -91,6 +99,14 @@ class Summary:
     def causes(self) -> dict[str, int]:
         """How many episodes are unscored for each cause, which is shown by one of its messages."""
         return {self._examples[cause]: count for cause, count in self._causes.most_common()}
+
+    @property
+    def reasons(self) -> dict[str, int]:
+        """The commonest reasons that rewards gave, without the values that they quote."""
+        kinds = Counter[str]()
+        for (name, reason), count in self._reasons.items():
+            kinds[f"{name}: {_VALUES.sub('…', reason[:200])}"] += count
+        return dict(kinds.most_common(_REASONS_KEPT))
 
     @property
     def mean_reward(self) -> float | None:

@@ -3,8 +3,12 @@
 import contextlib
 import difflib
 import importlib.util
+import logging
 import re
 from collections.abc import Iterable, Iterator
+
+LOG = logging.getLogger("tool_env")
+"""At DEBUG, it gets the traceback of each tool that raised and each unscored episode."""
 
 
 class InputError(ValueError):

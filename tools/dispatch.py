@@ -12,7 +12,7 @@ import pydantic_core
 
 from tool_env import workers
 from tool_env.chat.messages import BadCall, ToolCall, well_formed
-from tool_env.errors import ToolUnavailableError, describe, unknown
+from tool_env.errors import LOG, ToolUnavailableError, describe, unknown
 from tool_env.tools.signature import ArgumentError
 from tool_env.tools.state import State
 from tool_env.tools.tool import BuiltinTool, Tool
@@ -117,6 +117,7 @@ def _failure(tool: Tool, error: BaseException) -> Result:
         return _error(error)
     if isinstance(tool, BuiltinTool):
         raise ToolUnavailableError(f"{tool.name} failed: {describe(error)}") from error
+    LOG.debug("%s raised", tool.name, exc_info=error)
     return _error(f"{tool.name} raised {describe(error)}")
 
 

@@ -2,14 +2,13 @@
 
 import functools
 import inspect
-import logging
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any
 
 from tool_env import workers
-from tool_env.errors import InputError, ToolUnavailableError, describe
+from tool_env.errors import LOG, InputError, ToolUnavailableError, describe
 from tool_env.threads import Lane
 from tool_env.tools.tool import Tool
 
@@ -84,7 +83,7 @@ class State:
                 job = await self.start_reader(close, inspect.iscoroutinefunction(close))
                 closed = await workers.finish(job, self._waiter, CLOSE_SECONDS)
                 if (error := job.exception() if closed else TimeoutError()) is not None:
-                    logging.getLogger("tool_env").warning("%s.close(): %r", owner.__name__, error)
+                    LOG.warning("%s.close(): %r", owner.__name__, error)
         finally:
             self._lane.stop()
 

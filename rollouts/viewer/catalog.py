@@ -24,7 +24,6 @@ class _Episode(Outcome, gc=False):
     task_id: str
     model: str
     messages: list[_Message]
-    reasons: dict[str, str]
 
     @property
     def replies(self) -> list[int]:

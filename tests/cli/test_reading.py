@@ -391,3 +391,23 @@ def test_trls_trainer_takes_a_step_on_the_sft_data(made, tmp_path, smol):
         "<|im_start|>tool\n3<|im_end|>\n<|im_start|>assistant\nFinal Answer: 3<|im_end|>\n"
     )
     assert trainer.train().training_loss > 0
+
+
+def test_play_shows_the_line_at_which_a_tool_or_a_reward_raised(project):
+    (project / "env.py").write_text(
+        "from tool_env import reward, tool\n@tool\ndef broken():\n    return 1 / 0\n"
+        "@reward\ndef typo(args, messages):\n    return args.metadata['gaol']\n"
+    )
+    done = run_cli("play", project, input="/broken\nDone.\n")
+    assert "env.py:4: return 1 / 0" in done.stderr
+    assert "env.py:7: return args.metadata['gaol']" in done.stderr
+
+
+def test_report_counts_the_reasons_without_the_values_in_them(project, smol, tmp_path):
+    replies = itertools.cycle(["Final Answer: 8", "Final Answer: 9", "Final Answer: 10", "No."])
+    with http_server(vllm_like(smol, lambda _: next(replies))) as url:
+        run_cli("rollout", project, "--out", tmp_path / "run", "--server", url)
+    assert json.loads(run_cli("report", tmp_path / "run", "--json").stdout)["reasons"] == {
+        "accuracy: the number differs: …, expected …": 9,
+        "accuracy: the last reply has no `Final Answer:`": 3,
+    }

@@ -1,7 +1,10 @@
 """`tool-env play`"""
 
 import asyncio
+import logging
 import re
+import traceback
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -12,7 +15,7 @@ from tool_env.cli.keyboard import Keyboard
 from tool_env.cli.options import Chat, Model, Overrides, ProjectPath, Servers
 from tool_env.cli.output import log, say
 from tool_env.episode import Episode
-from tool_env.errors import InputError, JobStoppedError
+from tool_env.errors import LOG, InputError, JobStoppedError
 from tool_env.project import Project, load_project
 from tool_env.project.splits import SplitName
 from tool_env.render import render_messages
@@ -42,6 +45,8 @@ def play(
     split: Any
     split, position, opening = _stored(source, turn) if source else ("train", task or 0, None)
     engines = choose_engines(loaded, server, chat) if watch or server or chat or model else None
+    LOG.addHandler(_OwnLines(loaded.code_files))
+    LOG.setLevel(logging.DEBUG)
     try:
         trajectory = asyncio.run(_play(loaded, split, position, opening, engines))
     except JobStoppedError as stop:
@@ -95,6 +100,27 @@ async def _play(
                 )
     shown.catch_up(trajectory.messages)
     return trajectory
+
+
+class _OwnLines(logging.Handler):
+    """Shows where in the project's own code an exception came from."""
+
+    def __init__(self, files: list[Path]) -> None:
+        super().__init__()
+        self._files = set(map(str, files))
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if not record.exc_info or (error := record.exc_info[1]) is None:
+            return log(record.getMessage())
+        frames = [
+            one
+            for part in (error, error.__cause__)
+            if part
+            for one in traceback.extract_tb(part.__traceback__)
+        ]
+        for frame in (one for one in frames if one.filename in self._files):
+            log(f"{frame.filename}:{frame.lineno}: {frame.line}")
+        return None
 
 
 class _Shown:
