@@ -254,3 +254,14 @@ def test_y4_step_needs_a_running_episode():
         env.step(call("down"))
     with pytest.raises(gym.error.ResetNeeded, match=r"call reset\(\)"):
         env.step("3")
+
+
+def test_truncate_scores_a_cut_reply_without_running_its_calls():
+    env = started()
+    for arguments in (["a reply"], ["max_tokens"]):
+        with pytest.raises(InputError):
+            env.truncate(*arguments)
+    observation, score, terminated, truncated, info = env.truncate("max_tokens", ADD)
+    assert observation["messages"][-1] == {"role": "assistant", "content": ADD}
+    assert (score, terminated, truncated) == (len(ADD), False, True)
+    assert info["stop_reason"] == "max_tokens"

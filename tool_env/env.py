@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import numbers
 from collections.abc import Callable, Iterable
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 import gymnasium as gym
 
@@ -111,6 +111,10 @@ class ToolUseEnv(gym.Env[Observation, Any]):
 
     def truncate(self, limit: TokenLimit = "max_tokens", reply: Any = None) -> Step:
         """End and score the episode at a token limit. No call of a `reply` that was cut runs."""
+        if limit not in get_args(TokenLimit):
+            raise InputError(unknown("limit", limit, get_args(TokenLimit)))
+        if reply is None and self._episode is not None and not self._episode.turns:
+            raise InputError("an episode with no reply cannot be scored")
         return self._turn(reply, limit)
 
     def twin(self) -> Self:

@@ -1,6 +1,9 @@
 import dataclasses
 import itertools
 import json
+import shutil
+import subprocess
+import sys
 
 import datasets
 import pytest
@@ -102,8 +105,11 @@ def test_check_lists_the_tasks_that_no_reply_could_win(project):
 @pytest.mark.parametrize(
     "example", sorted((ROOT / "examples").glob("*/config.yml")), ids=lambda path: path.parent.name
 )
-def test_example_passes_its_check(example):
-    done = run_cli("check", example)
+def test_example_passes_its_check(example, tmp_path):
+    folder = shutil.copytree(example.parent, tmp_path / "example")
+    for script in folder.glob("write_tasks.py"):
+        subprocess.run([sys.executable, script], check=True)
+    done = run_cli("check", folder)
     assert done.returncode == 0, done.stderr
     assert "unwinnable  0 tasks" in done.stdout
 

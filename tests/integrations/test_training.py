@@ -153,3 +153,7 @@ def test_stopped_run_goes_on_and_opens_in_the_other_commands(lengths, tmp_path, 
     with pytest.raises(InputError, match=r"trainer\.learning_rate was 0\.05"):
         train(lengths, out, "trainer.learning_rate=1")
     assert "made by train" in run_cli("rollout", lengths, "--out", out).stderr
+    for checkpoint in out.glob("checkpoint-*"):
+        shutil.rmtree(checkpoint)
+    with pytest.raises(InputError, match="has finished"):
+        train(lengths, out)

@@ -27,7 +27,8 @@ def resumable(stopping: threading.Event | None = None) -> Iterator[None]:
         log("Stopping at the end of this step. Interrupt again to stop now.")
 
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, stop)
+        if signal.getsignal(number) != signal.SIG_IGN:  # as Ctrl-C is, for a job in the background
+            signal.signal(number, stop)
     try:
         yield
     except KeyboardInterrupt:

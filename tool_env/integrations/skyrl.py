@@ -1,6 +1,7 @@
 """SkyRL: importing this module registers the environment `tool_env` with skyrl-gym."""
 
 import functools
+import json
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -36,7 +37,7 @@ class ToolUseTextEnv(BaseTextEnv):  # type: ignore[misc]
         observation, info = self._env.reset(options={"task": self._setup.position})
         self._running, self._seen = True, len(observation["messages"])
         self.max_turns = config.rollout.max_turns
-        template = _template(env, project.model, tuple(config.chat_template_kwargs.items()))
+        template = _template(env, project.model, json.dumps(config.chat_template_kwargs))
         # SkyRL gives the chat template no tools.
         messages = with_tools_in_system(observation["messages"], self._setup.schemas)
         window = config.rollout.max_context_window or sys.maxsize
@@ -80,8 +81,8 @@ class ToolUseTextEnv(BaseTextEnv):  # type: ignore[misc]
 
 
 @functools.cache
-def _template(env: ToolUseEnv, model: str, kwargs: tuple[tuple[str, Any], ...]) -> ChatTemplate:
-    return template_for(env.setups, model, dict(kwargs))
+def _template(env: ToolUseEnv, model: str, kwargs: str) -> ChatTemplate:
+    return template_for(env.setups, model, json.loads(kwargs))
 
 
 skyrl_gym.register(NAME, entry_point=f"{__name__}:ToolUseTextEnv")

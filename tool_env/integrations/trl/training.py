@@ -41,6 +41,8 @@ class Training(Rollouts, transformers.TrainerCallback):
         numbers = self._group_numbers()
         self.steps = len(numbers) // project.config.data.batch_size
         self.first_step = max(filter(self._is_whole, _steps_in(self._out, "checkpoint")), default=0)
+        if (self._out / ADAPTER).exists() and not self.first_step:
+            raise InputError(f"{self._out}: this has finished, and has no checkpoint to go on from")
         transformers.logging.disable_progress_bar()
         try:
             self.trainer = trl.GRPOTrainer(
