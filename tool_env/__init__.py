@@ -41,7 +41,7 @@ gymnasium.register(
 
 def __getattr__(name: str) -> Any:
     """Each name is imported when it is first used, from the lowest layer that has it."""
-    layers: tuple[str, ...] = (
+    layers = (
         "errors",
         "tools",
         "rewards",
@@ -50,8 +50,9 @@ def __getattr__(name: str) -> Any:
         "env",
         "vector",
         "wrappers",
+        "project",
+        "rollouts",
     )
-    layers += ("project", "rollouts")
     if name in layers:
         return importlib.import_module(f"tool_env.{name}")
     if name in __all__:
