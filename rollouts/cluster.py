@@ -1,68 +1,42 @@
-"""Spread a collector's groups over Ray workers. Each is a collector with a share of the room."""
+"""Spread a collector's groups over Ray workers, and redo those of a worker that is lost."""
 
 import asyncio
+import contextlib
 import itertools
 import logging
-import os
-import tempfile
+import re
+import time
 from collections.abc import Awaitable, Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import ray
-from ray.exceptions import RayActorError, RayTaskError
+from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from tool_env.errors import InputError, JobStoppedError
 from tool_env.project import Project
 from tool_env.project.parcel import Parcel
 from tool_env.project.splits import SplitName
-from tool_env.rollouts.collector import Collector
-from tool_env.rollouts.runner import Order, Spawn
+from tool_env.rollouts.actors import Host, Worker
+from tool_env.rollouts.runner import Order, Spawn, Start
 from tool_env.rollouts.trajectory import Trajectory
 from tool_env.tools.tool import BuiltinTool
 
-_LOSSES = 4  # of one group, before it is taken to be what kills the workers
+WAIT_SECONDS = 600  # with no worker at all. It is long enough for an autoscaler to add a node.
+_CLOSE_SECONDS = 8
+_LOSSES = 4  # over one piece of work, before it is taken to be what kills the workers
+
+
+class _LostError(Exception):
+    """A worker is gone, with whatever it was doing."""
 
 
 def connect(address: str) -> None:
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     try:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-    except (ConnectionError, ValueError) as error:
-        raise InputError(f"no Ray cluster answers at {address}: {error}") from None
-
-
-class _Worker:
-    def __init__(self) -> None:
-        self._groups: dict[int, Awaitable[list[Trajectory]]] = {}
-
-    async def prepare(
-        self, parcel: Parcel, split: SplitName, engines: Any, share: float, hosts: Any
-    ) -> None:
-        self._scratch = tempfile.TemporaryDirectory(prefix="tool-env-")
-        project = parcel.unpack(Path(self._scratch.name))
-        for tool in project.tools:
-            if isinstance(tool, BuiltinTool) and (host := hosts.get(tool.name)):
-                tool.run = lambda *given, host=host: _result(host.run.remote(*given))  # type: ignore[method-assign]
-        self._runner = Collector.from_project(project, engines, split, share=share).runner
-        self._watchers = self._runner.open(asyncio.create_task)
-
-    async def start(self, key: int, order: Order) -> None:
-        self._groups[key] = await self._runner.start(order, asyncio.create_task)
-
-    async def finish(self, key: int) -> list[Trajectory]:
-        return await self._groups.pop(key)
-
-
-class _Host:
-    """Makes all the calls of a rate-limited tool, so that its limit holds for the whole job."""
-
-    def __init__(self, tool: BuiltinTool) -> None:
-        self._tool = tool
-
-    def run(self, arguments: dict[str, Any], timeout: float | None) -> Any:
-        return self._tool.run(arguments, timeout)
+    except (ConnectionError, RuntimeError, ValueError) as error:
+        cause = error.__cause__ or error
+        raise InputError(f"cannot join a Ray cluster at {address}: {cause}") from None
 
 
 class RayRunner:
@@ -76,83 +50,108 @@ class RayRunner:
         if not 0 < self.lanes <= (cores := ray.cluster_resources().get("CPU", 0)):
             raise InputError(f"each worker needs a CPU, and the Ray cluster has {cores:g}")
         self.on_episode: Callable[[Trajectory], None] = lambda _: None
-        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
-        host: Any = ray.remote(_Host).options(
-            num_cpus=0, max_concurrency=8, scheduling_strategy=here
-        )
-        hosts = {
-            tool.name: host.remote(tool)
-            for tool in project.tools
-            if isinstance(tool, BuiltinTool) and tool.rate_limited
-        }
-        self._settings = (
-            ray.put(Parcel.pack(project)),
-            split,
-            ray.put(engines),
-            1 / self.lanes,
-            hosts,
-        )
+        parcel, share = ray.put(Parcel.pack(project)), 1 / self.lanes
+        self._settings = parcel, split, ray.put(engines), share, _hosts(project)
         self._keys = itertools.count()
-
-    def open(self, spawn: Spawn) -> Sequence[asyncio.Task[Any]]:
+        self._placed: set[Any] = set()
         self._free: asyncio.Queue[Any] = asyncio.Queue()
-        return [spawn(self._keep_a_worker()) for _ in range(self.lanes)]
 
-    async def start(self, order: Order, spawn: Spawn) -> Awaitable[list[Trajectory]]:
-        return self._finish(order, *await self._assign(order))
+    def open(self, spawn: Spawn) -> tuple[Start, Sequence[asyncio.Task[Any]]]:
+        keepers = [spawn(self._keep_a_worker()) for _ in range(self.lanes)]
+        return self._start, [*keepers, spawn(self._watch())]
+
+    async def _start(self, order: Order, losses: int = 0) -> Awaitable[list[Trajectory]]:
+        worker, key = await self._free_worker(), next(self._keys)
+        try:
+            await _ask(worker, "start", key, order)
+        except _LostError as loss:
+            return await self._start(order, _one_more(losses, loss, f"ran group {order.position}"))
+        self._free.put_nowait(worker)
+        return self._finish(order, losses, worker, key)
+
+    async def _finish(self, order: Order, losses: int, worker: Any, key: int) -> list[Trajectory]:
+        try:
+            trajectories: list[Trajectory] = await _ask(worker, "finish", key)
+        except _LostError as loss:
+            losses = _one_more(losses, loss, f"ran group {order.position}")
+            return await (await self._start(order, losses))
+        for trajectory in trajectories:
+            self.on_episode(trajectory)
+        return trajectories
+
+    async def _free_worker(self) -> Any:
+        """A worker that has started all it was given, and has not been lost since."""
+        while True:
+            with contextlib.suppress(_LostError):
+                await _ask(worker := await self._free.get(), "__ray_ready__")
+                return worker
 
     async def _keep_a_worker(self) -> None:
         """Make a worker, and another when it is lost. That one waits until a node has room."""
-        kind: Any = ray.remote(_Worker).options(
+        kind: Any = ray.remote(Worker).options(
             num_cpus=1, max_concurrency=100_000, scheduling_strategy="SPREAD"
         )
+        losses = 0
         while True:
             worker = kind.remote()
             try:
-                await _answer(worker.prepare.remote(*self._settings))
+                await _ask(worker, "__ray_ready__")
+                self._placed.add(worker)
+                await _ask(worker, "prepare", *self._settings)
                 self._free.put_nowait(worker)
+                losses = 0
                 while True:
                     await asyncio.sleep(1)
-                    await worker.__ray_ready__.remote()
-            except RayActorError:
-                await asyncio.sleep(1)
+                    await _ask(worker, "__ray_ready__")
+            except _LostError as loss:
+                losses = _one_more(losses, loss, "started")
             finally:
-                ray.kill(worker)
+                await self._dismiss(worker)
 
-    async def _assign(self, order: Order) -> tuple[Any, int]:
-        """Give an order to a worker that has started all it was given before."""
-        while True:
-            worker, key = await self._free.get(), next(self._keys)
-            try:
-                await _answer(worker.start.remote(key, order))
-            except RayActorError:
-                continue
-            self._free.put_nowait(worker)
-            return worker, key
+    async def _dismiss(self, worker: Any) -> None:
+        if worker in self._placed:
+            self._placed.remove(worker)
+            with contextlib.suppress(_LostError, TimeoutError):
+                await asyncio.wait_for(_ask(worker, "close"), _CLOSE_SECONDS)
+        ray.kill(worker)
 
-    async def _finish(self, order: Order, worker: Any, key: int) -> list[Trajectory]:
-        for _ in range(_LOSSES):
-            try:
-                trajectories: list[Trajectory] = await _answer(worker.finish.remote(key))
-            except RayActorError:
-                worker, key = await self._assign(order)
-            else:
-                for trajectory in trajectories:
-                    self.on_episode(trajectory)
-                return trajectories
-        raise JobStoppedError(f"{_LOSSES} workers were lost while they ran group {order.position}")
+    async def _watch(self) -> None:
+        """Ray lets an actor wait for ever for a CPU."""
+        seen = time.monotonic()
+        while time.monotonic() - seen < WAIT_SECONDS:
+            await asyncio.sleep(1)
+            seen = time.monotonic() if self._placed else seen
+        raise JobStoppedError(f"the Ray cluster has had no room for a worker for {WAIT_SECONDS} s")
 
 
-async def _answer(reference: Any) -> Any:
+def _hosts(project: Project) -> dict[str, Any]:
+    """An actor on this node for each rate-limited tool. A call only reads, so it can be redone."""
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
+    kind: Any = ray.remote(max_restarts=-1, max_task_retries=-1)(Host).options(
+        num_cpus=0, max_concurrency=8, scheduling_strategy=here
+    )
+    builtin = (tool for tool in project.tools if isinstance(tool, BuiltinTool))
+    return {tool.name: kind.remote(tool) for tool in builtin if tool.rate_limited}
+
+
+async def _ask(worker: Any, method: str, *arguments: Any) -> Any:
     """A worker's result, or its own exception."""
     try:
-        return await reference
+        return await getattr(worker, method).remote(*arguments)
     except RayTaskError as error:
-        raise error.cause from None
+        if isinstance(error.cause, InputError | JobStoppedError):
+            raise error.cause from None
+        raise JobStoppedError(f"a worker failed: {_plain(error)}") from None
+    except RayError as error:  # it died, ran out of memory, is out of reach or lost its result
+        ray.kill(worker)  # if it lives, it would go on with groups that others are to redo
+        raise _LostError(_plain(error)) from None
 
 
-def _result(reference: Any) -> Any:
-    try:
-        return ray.get(reference)
-    except RayTaskError as error:
-        raise error.cause from None
+def _one_more(losses: int, loss: _LostError, doing: str) -> int:
+    if losses + 1 == _LOSSES:
+        raise JobStoppedError(f"{_LOSSES} workers were lost as they {doing}. The last: {loss}")
+    return losses + 1
+
+
+def _plain(error: RayError) -> str:
+    return re.sub(r"\x1b\[\d+m", "", str(error))  # Ray colours its messages

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Iterator
 
-from tool_env.rollouts.runner import Order, Runner
+from tool_env.rollouts.runner import Order, Runner, Start
 from tool_env.rollouts.trajectory import Trajectory
 
 
@@ -14,16 +14,14 @@ async def feed(
     finished: asyncio.Queue[list[Trajectory] | BaseException | None] = asyncio.Queue()
     running = asyncio.TaskGroup()
 
-    async def lane() -> None:
+    async def lane(start: Start) -> None:
         while True:
             if quota is not None:
                 await quota.acquire()
             await finished.join()  # a caller that stops reading stops new groups
             if (order := next(orders, None)) is None:
                 return None if quota is None else quota.release()
-            groups.add(
-                group := running.create_task(finish(await runner.start(order, running.create_task)))
-            )
+            groups.add(group := running.create_task(finish(await start(order))))
             group.add_done_callback(groups.discard)
 
     async def finish(episodes: Awaitable[list[Trajectory]]) -> None:
@@ -32,8 +30,8 @@ async def feed(
     async def run() -> None:
         try:
             async with running:
-                watchers = runner.open(running.create_task)
-                await asyncio.wait([running.create_task(lane()) for _ in range(runner.lanes)])
+                start, watchers = runner.open(running.create_task)
+                await asyncio.wait([running.create_task(lane(start)) for _ in range(runner.lanes)])
                 if groups:
                     await asyncio.wait(groups)
                 for watcher in watchers:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass
@@ -35,16 +36,17 @@ class Order:
     """How often the task has been sampled before, so that an epoch does not reuse seeds."""
 
 
+Start = Callable[[Order], Coroutine[Any, Any, Awaitable[list[Trajectory]]]]
+"""Returns once all of an order's episodes have started, with a way to wait for them."""
+
+
 class Runner(Protocol):
     lanes: int
     """How many groups can be starting at once."""
     on_episode: Callable[[Trajectory], None]
 
-    def open(self, spawn: Spawn) -> Sequence[asyncio.Task[Any]]:
-        """Begin a stream of groups. Returns the background tasks, to be cancelled at its end."""
-
-    async def start(self, order: Order, spawn: Spawn) -> Awaitable[list[Trajectory]]:
-        """Return once all the episodes have started, with a way to wait for them."""
+    def open(self, spawn: Spawn) -> tuple[Start, Sequence[asyncio.Task[Any]]]:
+        """Begin a stream of groups. The tasks watch over it, and are to be cancelled at its end."""
 
 
 class LocalRunner:
@@ -81,12 +83,16 @@ class LocalRunner:
         if self._template is not None and any(setup.tools for setup in self._setups):
             self._template.vocabulary.speed_up()
 
-    def open(self, spawn: Spawn) -> Sequence[asyncio.Task[Any]]:
-        self._fleet = Fleet(self._engines, self._pace, self._window, self._growth)
-        return [spawn(station.watch()) for station in self._fleet.stations]
+    def open(self, spawn: Spawn) -> tuple[Start, Sequence[asyncio.Task[Any]]]:
+        fleet, watchers = self._fleet(spawn)
+        return functools.partial(self._start, fleet, spawn), watchers
 
-    async def start(self, order: Order, spawn: Spawn) -> Awaitable[list[Trajectory]]:
-        setup, fleet, episodes = self._setups[order.position], self._fleet, []
+    def _fleet(self, spawn: Spawn) -> tuple[Fleet, Sequence[asyncio.Task[Any]]]:
+        fleet = Fleet(self._engines, self._pace, self._window, self._growth)
+        return fleet, [spawn(station.watch()) for station in fleet.stations]
+
+    async def _start(self, fleet: Fleet, spawn: Spawn, order: Order) -> Awaitable[list[Trajectory]]:
+        setup, episodes = self._setups[order.position], []
         make_policy, prompt_tokens = self._policies(setup, setup.task.prompt())
         async with fleet.place(prompt_tokens) as placement:
             for number in order.samples:
@@ -99,10 +105,10 @@ class LocalRunner:
     async def policy(self, setup: Setup, messages: list[Message] | None) -> AsyncIterator[Policy]:
         """The model as the policy of a single episode, which may start from stored messages."""
         make_policy, prompt_tokens = self._policies(setup, messages or setup.task.prompt())
-        watchers = self.open(asyncio.create_task)
+        fleet, watchers = self._fleet(asyncio.create_task)
         try:
-            async with self._fleet.place(prompt_tokens) as placement:
-                seat = await self._fleet.admit(placement)
+            async with fleet.place(prompt_tokens) as placement:
+                seat = await fleet.admit(placement)
             yield make_policy(self._draw(seat, setup.position, 0, 0))
         finally:
             for watcher in watchers:

@@ -1,12 +1,14 @@
 """Start the real services, which .ci/install-services has installed."""
 
 import os
+import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from fakes import SMOL
+from fakes import ROOT, SMOL
 from services import SERVICES, free_port, running, vllm_server
 
 
@@ -25,6 +27,25 @@ def vllm(tmp_path_factory):
     )
     with vllm_server(SMOL, free_port(), log, *tools) as (url, _):
         yield url
+
+
+@pytest.fixture(scope="session")
+def install(tmp_path_factory):
+    """Puts a wheel, built from the sdist, in a new environment. Returns its programs' folder."""
+    folder = tmp_path_factory.mktemp("wheel")
+    unwanted = shutil.ignore_patterns(".*", "build", "runs", "*.egg-info")
+    shutil.copytree(ROOT, source := folder / "source", symlinks=True, ignore=unwanted)
+    subprocess.run([sys.executable, "-m", "build", "--outdir", folder, source], check=True)
+    shutil.rmtree(source)
+    (wheel,) = folder.glob("*.whl")
+
+    def install(extras=""):
+        new = tmp_path_factory.mktemp("environment")
+        subprocess.run([sys.executable, "-m", "venv", new], check=True)
+        subprocess.run([new / "bin/pip", "install", "--quiet", f"{wheel}{extras}"], check=True)
+        return new / "bin"
+
+    return install
 
 
 @pytest.fixture(scope="session")

@@ -1,31 +1,26 @@
 """A wheel built from the sdist, in a new environment outside the checkout."""
 
-import shutil
 import subprocess
-import sys
 
-from fakes import ROOT, SMOL
+from fakes import SMOL
 
 
-def test_base_install_runs_the_main_job_and_names_each_missing_extra(tmp_path, vllm):
+def test_base_install_runs_the_main_job_and_names_each_missing_extra(install, tmp_path, vllm):
     def run(*words):
         return subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, check=False)
 
-    unwanted = shutil.ignore_patterns(".*", "build", "runs", "*.egg-info")
-    shutil.copytree(ROOT, tmp_path / "source", symlinks=True, ignore=unwanted)
-    assert run(sys.executable, "-m", "build", "--outdir", "dist", "source").returncode == 0
-    shutil.rmtree(tmp_path / "source")
-    run(sys.executable, "-m", "venv", "new")
-    assert run("new/bin/pip", "install", *tmp_path.glob("dist/*.whl")).returncode == 0
-    assert run("new/bin/python", "-c", "import torch").returncode == 1
+    programs = install()
+    assert run(programs / "python", "-c", "import torch").returncode == 1
 
-    command, job = "new/bin/tool-env", ["agent", "--model", SMOL, "--limit", "1", "--out"]
+    command, job = programs / "tool-env", ["agent", "--model", SMOL, "--limit", "1", "--out"]
     assert run(command, "init", "agent").returncode == 0
     done = run(command, "rollout", *job, "run", "--server", vllm)
     assert "8 in 1 groups, 0 unscored" in done.stdout, done.stderr
     assert "The run is sound." in run(command, "verify", "run", "--episodes=0").stdout
     page = "from tool_env.rollouts.viewer.pages import *; from tool_env.rollouts import load_run"
-    assert run("new/bin/python", "-c", f"{page}; Pages(load_run('run')).run({{}})").returncode == 0
+    assert (
+        run(programs / "python", "-c", f"{page}; Pages(load_run('run')).run({{}})").returncode == 0
+    )
     for extra, words in {
         "local": ["rollout", *job, "other"],
         "ray": ["rollout", *job, "other", "--server", vllm, "--ray", "auto"],

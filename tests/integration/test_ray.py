@@ -5,6 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+from huggingface_hub import snapshot_download
+
+from fakes import SMOL
+
 BRING_UP_LOOPBACK = """
 import fcntl, os, socket, struct, sys
 with socket.socket() as handle:
@@ -13,8 +17,10 @@ os.execv(sys.executable, [sys.executable, *sys.argv[1:]])
 """
 
 
-def test_on_a_two_node_cluster(smol):
+def test_on_real_clusters(smol, install):
+    snapshot_download(SMOL, allow_patterns=["*.json", "*.txt", "model.safetensors"])
     env = {
+        "WHEEL_WITH_RAY": str(install("[ray]")),
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "HF_HUB_OFFLINE": "1",

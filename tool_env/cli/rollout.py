@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import os
 import sys
 import time
 from pathlib import Path
@@ -69,6 +70,7 @@ def _ray_runner(
     address: str, workers: int | None, project: Project, split: SplitName, engines: Any
 ) -> Any:
     require("ray", extra="ray", purpose="--ray")
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     from tool_env.rollouts import cluster
 
     cluster.connect(address)

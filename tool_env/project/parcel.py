@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from importlib.metadata import version
 from pathlib import Path
 from typing import Self
 
@@ -20,6 +21,8 @@ class Parcel:
     file: ConfigFile
     splits: dict[SplitName, Split]
     files: dict[str, bytes]
+    working_folder: Path = dataclasses.field(default_factory=Path.cwd)
+    release: str = dataclasses.field(default_factory=lambda: version("tool-env"))
 
     @classmethod
     def pack(cls, project: Project) -> Self:
