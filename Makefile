@@ -27,7 +27,6 @@ integration: .venv/.test
 	$(BIN)/pytest -m integration
 
 lowest: .venv/.test
-	$(BIN)/pip install --quiet uv
 	$(BIN)/uv venv --quiet --clear --seed --python $(BIN)/python build/lowest
 	$(BIN)/uv pip install --quiet --python build/lowest --resolution lowest-direct \
 	  --editable '.[local,train,dev]'

@@ -11,6 +11,20 @@ import pytest
 from fakes import ROOT, SMOL
 from services import SERVICES, free_port, running, vllm_server
 
+# CirrusSearch has no package to install. A query such as `fatal KEY` has the wiki's own search end
+# with one of CirrusSearch's statuses, so that what MediaWiki's API makes of it is real.
+FAULTY_SEARCH = """
+class FaultySearch extends SearchSqlite {
+    public function searchText($term) {
+        if (!preg_match('/^(warning|fatal) (.*)/', $term, $words)) return parent::searchText($term);
+        $status = Status::newGood(parent::searchText('lighthouse'));
+        $status->{$words[1]}($words[2]);
+        return $status;
+    }
+}
+$wgSearchType = 'FaultySearch';
+"""
+
 
 def pytest_collection_modifyitems(items):
     for item in items:
@@ -86,6 +100,8 @@ def mediawiki(tmp_path_factory):
         subprocess.run(
             [*php, code / f"maintenance/{script}.php", *arguments], env=env, cwd=folder, check=True
         )
+    with (folder / "LocalSettings.php").open("a") as settings:
+        settings.write(FAULTY_SEARCH)
     with running(
         [*php, "-S", f"127.0.0.1:{port}", "-t", code], f"{url}/api.php", folder / "log", env=env
     ):

@@ -27,6 +27,7 @@ from fakes import (
     wait_until,
     write_lines,
 )
+from services import free_port
 
 REWARDS = """
 import os, pathlib, random, time
@@ -265,6 +266,19 @@ def test_other_version_of_ray_is_named(job, cluster):
     done = run_patched("import ray; ray.__version__ = '2.1.0'", *job, cluster.address)
     assert done.returncode == 2
     assert "Ray: 2.1.0" in done.stderr
+
+
+def test_wrong_address_is_refused(job):
+    done = run_cli(*job, f"127.0.0.1:{free_port()}", timeout=120)  # Ray alone takes 14 minutes
+    assert done.returncode == 2
+    assert "error: cannot join a Ray cluster at 127.0.0.1:" in done.stderr
+
+
+def test_uv_run_sends_no_hidden_file_to_the_nodes(job, cluster, tmp_path):
+    (tmp_path / ".env").write_text("KEY=secret")
+    uv = [Path(sys.executable).with_name("uv"), "run", "--no-project", "--python", sys.executable]
+    subprocess.run([*uv, *command(*job, cluster.address)], cwd=tmp_path, check=True)
+    assert list(Path(cluster.head_node.get_session_dir_path()).rglob(".env")) == []
 
 
 def test_job_stops_if_no_cpu_comes_free(job):

@@ -42,3 +42,26 @@ def test_read_page(mediawiki):
     assert last.startswith("Part 3 of 3:\n")
     assert last.endswith("It was dredged in 1923.\nYear; Depth\n1923; 9 m")
     assert all(one.startswith("Error: there is no page") for one in missing)
+
+
+@pytest.mark.parametrize(
+    ("status", "outcome"),
+    [
+        ("warning cirrussearch-timed-out", "unavailable"),
+        ("fatal cirrussearch-backend-error", "unavailable"),
+        ("fatal cirrussearch-too-busy-error", "unavailable"),
+        ("warning cirrussearch-regex-timed-out", "Use plain words"),
+        ("fatal cirrussearch-regex-too-complex-error", "Use plain words"),
+        ("fatal cirrussearch-regex-syntax-error", "Use plain words"),
+        ("fatal cirrussearch-parse-error", "Use plain words"),
+        ("warning cirrussearch-parse-error-double-negation", "Harbour"),
+    ],
+)
+def test_search_status_falls_on_whoever_caused_it(mediawiki, monkeypatch, status, outcome):
+    monkeypatch.setattr("tool_env.tools.wikipedia.live.PAUSES", (0.01,))
+    env = started(tools=[wikipedia_search(api=mediawiki, contact="me@example.org")])
+    if outcome == "unavailable":
+        with pytest.raises(ToolUnavailableError, match=status.split("-", 1)[1].replace("-", ".")):
+            env.step(call("internet_search", query=status))
+    else:
+        assert outcome in results(env, call("internet_search", query=status))[0]

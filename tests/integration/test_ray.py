@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from huggingface_hub import snapshot_download
@@ -26,18 +27,8 @@ def test_on_real_clusters(smol, install):
         "HF_HUB_OFFLINE": "1",
     }
     unshare = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
-    checks = [
-        "-m",
-        "pytest",
-        "-qs",
-        "--tb=short",
-        "-m",
-        "integration",
-        Path(__file__).with_name("ray_checks.py"),
-    ]
-    done = subprocess.run(
-        [*unshare, sys.executable, "-c", BRING_UP_LOOPBACK, *checks],
-        env=os.environ | env,
-        check=False,
-    )
+    checks = [Path(__file__).with_name("ray_checks.py"), "-qs", "--tb=short", "-m", "integration"]
+    words = [*unshare, sys.executable, "-c", BRING_UP_LOOPBACK, "-m", "pytest", *checks]
+    with tempfile.TemporaryDirectory() as short:  # it holds sockets, whose paths have a limit
+        done = subprocess.run(words, env=os.environ | env | {"RAY_TMPDIR": short}, check=False)
     assert done.returncode == 0

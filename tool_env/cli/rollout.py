@@ -24,6 +24,14 @@ from tool_env.rollouts.summary import summarise
 from tool_env.rollouts.writer import RunWriter
 
 _ERRORS_SHOWN = 5
+_RAY_SETTINGS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Under `uv run`, Ray would copy the working folder to every node, with its runs and its .env.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    # It would try a wrong address twenty times, for 41 s each.
+    "RAY_NUM_REDIS_GET_RETRIES": "1",
+    "RAY_py_gcs_connect_timeout_s": "5",
+}
 
 
 def rollout(
@@ -70,7 +78,8 @@ def _ray_runner(
     address: str, workers: int | None, project: Project, split: SplitName, engines: Any
 ) -> Any:
     require("ray", extra="ray", purpose="--ray")
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    for name, value in _RAY_SETTINGS.items():  # Ray reads them as it is imported
+        os.environ.setdefault(name, value)
     from tool_env.rollouts import cluster
 
     cluster.connect(address)

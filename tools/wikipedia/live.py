@@ -21,6 +21,7 @@ _NO_PAGE = {"missingtitle", "invalidtitle", "pagecannotexist"}
 # CirrusSearch's refusals of a query's own syntax. Trying again would not help; rewording would.
 _BAD_QUERY = (
     "cirrussearch-regex-syntax",
+    "cirrussearch-regex-too-complex",
     "cirrussearch-parse-error",
     "cirrussearch-query-too-long",
 )
@@ -99,10 +100,11 @@ class LiveWiki:
 def _problem_in(body: dict[str, Any], action: str) -> str | None:
     """What went wrong, in an answer with status 200."""
     error = (body.get("errors") or [body.get("error", {})])[0]
-    if str(error.get("code")).startswith(_BAD_QUERY):
-        raise ArgumentError("the search cannot read this query. Use plain words.")
     # A search that ran out of time gives what it had found by then, and only a warning.
-    if "cirrussearch-timed-out" in str(body.get("warnings")):
+    warnings = str(body.get("warnings"))
+    if str(error.get("code")).startswith(_BAD_QUERY) or "cirrussearch-regex-timed-out" in warnings:
+        raise ArgumentError("the search cannot read this query. Use plain words.")
+    if "cirrussearch-timed-out" in warnings:
         return "the search timed out"
     if action in body or error.get("code") in _NO_PAGE:
         return None
