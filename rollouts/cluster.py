@@ -35,7 +35,7 @@ def connect(address: str) -> None:
     try:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, RuntimeError, ValueError) as error:
-        cause = str(error.__cause__ or error).partition("\nTraceback")[0]
+        cause = str(error.__cause__ or error).partition(" Last connection error")[0]
         raise InputError(f"cannot join a Ray cluster at {address}: {cause}") from None
 
 

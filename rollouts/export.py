@@ -81,12 +81,8 @@ def export_sft(run: Run, out: Path, min_reward: float | None = None) -> int:
 
 def _example(best: Trajectory) -> dict[str, Any]:
     """Every row has the same shape, since `datasets` takes the shape from the first 10 MB."""
-    messages = [
-        {"role": one["role"], "content": with_calls_as_text(one)}
-        for one in best.messages[: best.replies[-1] + 1]
-    ]
     return {
-        "messages": messages,
+        "messages": [with_calls_as_text(one) for one in best.messages[: best.replies[-1] + 1]],
         "tools": as_json(best.tools),
         "group": best.group,
         "reward": best.reward,

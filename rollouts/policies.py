@@ -6,10 +6,10 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from tool_env.chat import Message
+from tool_env.chat.messages import Message, TokenLimit
 from tool_env.chat.template import ChatTemplate, Prompt
 from tool_env.chat.tokens import Tokens
-from tool_env.episode import Episode, StopReason
+from tool_env.episode import Episode
 from tool_env.errors import EndpointError
 from tool_env.project.config import Sampling
 from tool_env.rollouts.engines import ChatAPI, Completion, Request
@@ -25,7 +25,7 @@ class Reply:
     context: int = 0
     """How many tokens came before it."""
     tokens: int = 0
-    cut_by: StopReason | None = None
+    cut_by: TokenLimit | None = None
     """The limit that cut it short, if one did."""
 
 
@@ -115,7 +115,7 @@ class ChatPolicy:
             else:
                 self._used = choice.prompt_tokens + choice.tokens
                 full = budget is None or self._used >= draw.window
-                limit: StopReason = "max_context_window" if full else "max_tokens"
+                limit: TokenLimit = "max_context_window" if full else "max_tokens"
                 return Reply(
                     choice.message,
                     choice.prompt_tokens,

@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from importlib import metadata
 from pathlib import Path
@@ -44,7 +45,9 @@ class RunWriter:
             self.run = Run(folder)
         self.done: set[int] = set()
         """The groups in the file."""
-        self._unscored: dict[int, int] = {}  # where each group with an unscored episode starts
+        self.unscored = Counter[int]()
+        """How many episodes each group had to redo, when the job began."""
+        self._starts: dict[int, int] = {}  # where each of those groups is
         self._synced = time.monotonic()
 
     def check(self, identity: dict[str, Any]) -> None:
@@ -78,8 +81,8 @@ class RunWriter:
         end = 0
         for span in itertools.islice(spans(self._path, self.run.group_size), keep):
             self.done.add(_number(span))
-            if any(line.reward is None for line in span.episodes):
-                self._unscored[_number(span)] = span.start
+            if count := sum(line.reward is None for line in span.episodes):
+                self.unscored[_number(span)], self._starts[_number(span)] = count, span.start
             end = span.end
         if end < self._path.stat().st_size:
             os.truncate(self._path, end)
@@ -87,7 +90,7 @@ class RunWriter:
 
     def lacking(self, tasks: Sequence[int]) -> tuple[list[int], Iterator[list[Trajectory]]]:
         """Of these tasks, those with no group, and the groups that have an episode to redo."""
-        starts = [self._unscored[number] for number in tasks if number in self._unscored]
+        starts = [self._starts[number] for number in tasks if number in self._starts]
         redo = (self.run.group_at(start) for start in starts if self.run)
         return [number for number in tasks if number not in self.done], redo
 

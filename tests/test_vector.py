@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import episodes
 from fakes import add, call, length, make_env, task
 from tool_env import InputError, TextWrapper, ToolUseVectorEnv, load_project, tool
+from tool_env.chat import vocabulary
 from tool_env.tools import ToolUnavailableError
 
 TASKS = [task(f"Question {n}?") for n in range(5)]
@@ -89,3 +90,11 @@ def test_our_failure_raises_and_is_no_reward():
         envs.step(["a", "b"])
     envs.reset()
     assert list(envs.step(["a", "bb"])[1]) == [1, 2]
+
+
+def test_wrapped_environments_load_their_tokenizer_once(monkeypatch, smol):
+    loaded = []
+    monkeypatch.setattr(vocabulary, "load_tokenizer", lambda name: loaded.append(name) or smol)
+    envs = ToolUseVectorEnv(make_env(), 8, wrappers=[lambda env: TextWrapper(env, "a/model")])
+    assert len(set(envs.reset(options={"task": 0})[0])) == 1
+    assert loaded == ["a/model"]

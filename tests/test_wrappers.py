@@ -116,3 +116,13 @@ def test_wrappers_pass_gymnasiums_checks_and_are_made_again_from_their_spec(wrap
     env = wrapper(make_env(), episodes.SMOL)
     check_env(env, skip_render_check=True)
     assert gym.make(env.spec).reset(seed=0)[0] == env.reset(seed=0)[0]
+
+
+def test_wrapper_sees_a_tokenizer_that_was_changed_since_the_last_one(smol):
+    env, own = make_env(), copy.deepcopy(smol)
+    assert len(TokenWrapper(env, own).stop_ids) == 1
+    own.add_special_tokens({"eos_token": "<|over|>"})
+    assert own.eos_token_id in TokenWrapper(env, own).stop_ids
+    own.chat_template = "Hello. " + own.chat_template
+    assert TextWrapper(env, own).reset()[0].startswith("Hello. ")
+    assert TextWrapper(copy.deepcopy(env), own).reset()[0].startswith("Hello. ")

@@ -3,12 +3,12 @@
 import copy
 import dataclasses
 import numbers
-from collections.abc import Callable, Iterable
-from typing import Any, Literal, Self, get_args
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Self, get_args
 
 import gymnasium as gym
 
-from tool_env.chat.messages import fresh
+from tool_env.chat.messages import TokenLimit, fresh
 from tool_env.chat.parser import Parser, parse_calls
 from tool_env.episode import Episode
 from tool_env.errors import InputError, unknown
@@ -23,8 +23,10 @@ from tool_env.tasks import Task
 from tool_env.users import User
 from tool_env.workers import BLOCKING, run_blocking
 
+if TYPE_CHECKING:
+    from tool_env.chat.template import ChatTemplate
+
 Step = tuple[Observation, float, bool, bool, dict[str, Any]]
-TokenLimit = Literal["max_tokens", "max_context_window"]
 
 _UNSCORED = Total(0.0, {}, {})
 
@@ -83,6 +85,7 @@ class ToolUseEnv(gym.Env[Observation, Any]):
         self.spec = dataclasses.replace(gym.spec("tool_env/ToolUse-v0"), kwargs=given)
         self._episode: Episode | None = None
         self._total: Total | None = None
+        self._templates: dict[tuple[Any, str], ChatTemplate] = {}
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -122,6 +125,16 @@ class ToolUseEnv(gym.Env[Observation, Any]):
         twin = copy.copy(self)
         twin._episode = twin._total = twin._np_random = twin._np_random_seed = None
         return twin
+
+    def template(self, tokenizer: Any, kwargs: Mapping[str, Any] | None = None) -> "ChatTemplate":
+        """A model's chat template, checked on the tasks. Twins share it, since it is costly."""
+        from tool_env.templates import template_for
+
+        # A tokenizer can be changed in place. Its repr shows all of that but the chat template.
+        key = tokenizer, repr([tokenizer, getattr(tokenizer, "chat_template", ""), kwargs or {}])
+        if key not in self._templates:
+            self._templates[key] = template_for(self.setups, tokenizer, kwargs)
+        return self._templates[key]
 
     def _turn(self, action: Any, limit: TokenLimit | None) -> Step:
         episode = self._episode

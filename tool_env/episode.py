@@ -10,6 +10,7 @@ from tool_env import workers
 from tool_env.chat.messages import (
     BadCall,
     Message,
+    TokenLimit,
     ToolCall,
     as_message,
     fresh,
@@ -25,7 +26,7 @@ from tool_env.tools.dispatch import MAX_CALLS, Dispatcher
 from tool_env.tools.state import State
 from tool_env.users import User
 
-StopReason = Literal["answered", "max_turns", "max_tokens", "max_context_window", "error"]
+StopReason = Literal["answered", "max_turns", TokenLimit, "error"]
 
 _CUT = "… [cut]"
 
@@ -99,7 +100,7 @@ class Episode:
             self.stop_reason = "max_turns"
         return self.messages[self._through_last_reply :]
 
-    def cut(self, limit: StopReason, reply: object = None) -> None:
+    def cut(self, limit: TokenLimit, reply: object = None) -> None:
         """End at a token limit. A reply that it cut short is added, and its calls do not run."""
         if reply is not None:
             self._add_reply(reply)

@@ -30,15 +30,12 @@ class _OpenSpace(gym.Space[Any]):
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
 
-    def _sample_text(self) -> str:
+    def sample(self, mask: Any = None, probability: Any = None) -> Any:
         return "".join(self.np_random.choice(_ALPHABET, size=24))
 
 
 class ReplySpace(_OpenSpace):
     """One assistant turn: any text, or an OpenAI assistant message."""
-
-    def sample(self, mask: Any = None, probability: Any = None) -> str:
-        return self._sample_text()
 
     def contains(self, x: Any) -> bool:
         try:
@@ -48,9 +45,6 @@ class ReplySpace(_OpenSpace):
 
 
 class TextSpace(_OpenSpace):
-    def sample(self, mask: Any = None, probability: Any = None) -> str:
-        return self._sample_text()
-
     def contains(self, x: Any) -> bool:
         return isinstance(x, str)
 
@@ -78,7 +72,7 @@ class ConversationSpace(_OpenSpace):
     """`{"messages": [...]}`, with `"tools": [...]` where there are any."""
 
     def sample(self, mask: Any = None, probability: Any = None) -> Observation:
-        return {"messages": [{"role": "user", "content": self._sample_text()}]}
+        return {"messages": [{"role": "user", "content": super().sample()}]}
 
     def contains(self, x: Any) -> bool:
         return (

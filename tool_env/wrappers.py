@@ -13,7 +13,6 @@ from tool_env.env import bare
 from tool_env.errors import InputError, PromptError
 from tool_env.render import render_messages
 from tool_env.spaces import IdsSpace, TextSpace
-from tool_env.templates import template_for
 
 
 class TextWrapper(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
@@ -36,8 +35,9 @@ class TextWrapper(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         self.observation_space = self.action_space = TextSpace()
         self._text, self._seen, self._template = "", 0, None
         if tokenizer is not None:
-            setups = env.get_wrapper_attr("setups")
-            self._template = template_for(setups, tokenizer, chat_template_kwargs)
+            self._template = bare(env.unwrapped, "TextWrapper").template(
+                tokenizer, chat_template_kwargs
+            )
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         observation, info = self.env.reset(seed=seed, options=options)
@@ -89,7 +89,7 @@ class TokenWrapper(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **given)
         super().__init__(env)
         self._bare = bare(env, "TokenWrapper")
-        self._template = template_for(self._bare.setups, tokenizer, chat_template_kwargs)
+        self._template = self._bare.template(tokenizer, chat_template_kwargs)
         self._budgets = max_context_window or sys.maxsize, max_tokens
         if min(self._budgets) < 1:
             raise InputError("max_tokens and max_context_window must be at least 1")
@@ -118,7 +118,7 @@ class TokenWrapper(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         self._tokens = None
         text = tokens.add_reply(ids, [0.0] * len(ids))
         result: tuple[Any, ...]
-        if len(ids) == budget and not self._template.is_stop(ids[-1]):
+        if self._template.was_cut(ids, budget):
             result = self._bare.truncate(tokens.limit, text)
         else:
             result = self.env.step(text)

@@ -10,6 +10,8 @@ from tool_env.errors import EngineError
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
 
+MAX_EPISODES = 1024  # in flight on one engine, however much room its KV cache has
+
 
 @dataclass(frozen=True, slots=True)
 class Request:

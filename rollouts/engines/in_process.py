@@ -9,8 +9,13 @@ from typing import Any
 from tool_env import workers
 from tool_env.chat.vocabulary import load_tokenizer
 from tool_env.errors import EngineError, InputError, JobStoppedError, describe, require
-from tool_env.rollouts.engines.engine import Capacity, Completion, Request, vllm_sampling
-from tool_env.rollouts.engines.server import MAX_EPISODES
+from tool_env.rollouts.engines.engine import (
+    MAX_EPISODES,
+    Capacity,
+    Completion,
+    Request,
+    vllm_sampling,
+)
 from tool_env.rollouts.engines.weights import adapter_config
 
 

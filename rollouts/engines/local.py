@@ -3,7 +3,7 @@
 from tool_env.chat.vocabulary import load_tokenizer
 from tool_env.errors import require
 from tool_env.rollouts.engines.engine import Capacity
-from tool_env.rollouts.engines.stepped import SteppedEngine
+from tool_env.rollouts.engines.stepped import SteppedEngine, Stepper
 
 
 class TransformersEngine(SteppedEngine):
@@ -15,12 +15,15 @@ class TransformersEngine(SteppedEngine):
         require("torch", extra="local", purpose="running a model without --server")
         self.tokenizer = load_tokenizer(model)
         self._placement = device, dtype
-        self.use_model(model)
+        super().__init__(self._load(model))
 
     def use_model(self, model: str) -> None:
         """Load other weights."""
+        self._stepper = self._load(model)
+
+    def _load(self, model: str) -> Stepper:
         from tool_env.rollouts.engines import attention, batch, weights
 
         batcher = batch.Batcher(weights.load_model(model, *self._placement, attention.NAME))
-        super().__init__(batcher)
         self.model, self.context_window = model, batcher.context_window
+        return batcher

@@ -4,24 +4,19 @@ import asyncio
 import contextlib
 import os
 import resource
-import urllib.parse
 from typing import TYPE_CHECKING, Any, Literal
 
 import aiohttp
 import msgspec
-import requests
-from prometheus_client.parser import text_string_to_metric_families
 
-from tool_env.chat.vocabulary import load_tokenizer
+from tool_env.chat.vocabulary import as_tokenizer
 from tool_env.errors import EngineError, InputError, TransientEngineError, describe, public_url
 from tool_env.keys import json_headers, without_key
-from tool_env.rollouts.engines.engine import Capacity, Completion, Request, vllm_sampling
+from tool_env.rollouts.engines.discovery import CONNECT_SECONDS, Discovery, Models
+from tool_env.rollouts.engines.engine import Completion, Request, vllm_sampling
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
-
-CONNECT_SECONDS = 4
-MAX_EPISODES = 1024  # in flight, however much room the KV cache has
 
 _SAMPLE_TEXT = "Naïve tokenizers split 1,234.5 — and 東京 — in\n\n  their own ways."
 
@@ -41,17 +36,6 @@ class _Reply(msgspec.Struct):
     choices: tuple[_Choice]
 
 
-class _Served(msgspec.Struct):
-    id: str
-    root: str | None = None
-    parent: str | None = None
-    max_model_len: int | None = None
-
-
-class _Models(msgspec.Struct):
-    data: list[_Served]
-
-
 class VLLMServer:
     """A running vLLM server. It is reached, and its tokenizer compared with ours, at once.
 
@@ -69,48 +53,43 @@ class VLLMServer:
     ) -> None:
         self._api_key_env = api_key_env
         self.url = (url if "://" in url else f"http://{url}").rstrip("/").removesuffix("/v1")
-        self._name = public_url(self.url)
-        served, base = self._served(model)
-        self.model, self.weights = served.id, served.root or served.id
+        self._name, self._discovery = public_url(self.url), Discovery(self.url, api_key_env)
+        served, base = self._discovery.served(model)
+        self.model, self.weights = served.id, served.weights
         if base.max_model_len is None:
             raise InputError(f"{self._name} gives no max_model_len, so it is not a vLLM server")
         self.context_window = base.max_model_len
         if tokenizer is None:
             # A bare served name, or an adapter's, is not one that a tokenizer can be loaded by.
             alias = model == served.id and ("/" not in model or served is not base)
-            tokenizer = (base.root or base.id) if model is None or alias else model
-        if isinstance(tokenizer, str | os.PathLike):
-            tokenizer = load_tokenizer(tokenizer)
-        self.tokenizer = tokenizer
+            tokenizer = base.weights if model is None or alias else model
+        self.tokenizer = as_tokenizer(tokenizer)
         self._same_tokenizer = self._compare_tokenizers()
-        self.capacity = self._read_capacity()
+        self.capacity = self._discovery.capacity()
         self._sessions: dict[asyncio.AbstractEventLoop, aiohttp.ClientSession] = {}
 
     async def generate(self, request: Request) -> Completion:
         fields = {"model": self.model, "prompt": request.prompt_ids, "return_token_ids": True}
-        body = msgspec.json.encode(fields | vllm_sampling(request))
-        return await self._complete(body)
+        return await self._complete(msgspec.json.encode(fields | vllm_sampling(request)))
 
     async def is_up(self) -> bool:
         """Whether it answers, and still with our model."""
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
                 async with self._session().get(f"{self.url}/v1/models") as response:
-                    served = msgspec.json.decode(await response.read(), type=_Models).data
+                    served = msgspec.json.decode(await response.read(), type=Models).data
                 async with self._session().get(f"{self.url}/health") as response:
                     healthy = response.status < 500
         except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError):
             return False
-        return healthy and (self.model, self.weights) in [
-            (one.id, one.root or one.id) for one in served
-        ]
+        return healthy and (self.model, self.weights) in [(one.id, one.weights) for one in served]
 
     def use_model(self, model: str) -> None:
         """Sample from another model or LoRA adapter that the server has."""
-        served, _ = self._served(model)
+        served, _ = self._discovery.served(model)
         if model not in (served.id, served.root):
             raise InputError(f"{self._name} does not serve {model}. Load it there first.")
-        self.model, self.weights = served.id, served.root or served.id
+        self.model, self.weights = served.id, served.weights
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_sessions": {}}
@@ -155,73 +134,13 @@ class VLLMServer:
             )
         return self._sessions[loop]
 
-    def _ask(self, method: str, path: str, body: Any = None) -> requests.Response:
-        with requests.Session() as session:
-            session.trust_env = False  # take the route that aiohttp will: no proxy
-            return session.request(
-                method,
-                self.url + path,
-                json=body,
-                headers=json_headers(self._api_key_env),
-                timeout=CONNECT_SECONDS,
-            )
-
-    def _served(self, model: str | None) -> tuple[_Served, _Served]:
-        """The model to sample from, and the one under it if it is an adapter."""
-        try:
-            response = self._ask("GET", "/v1/models")
-            response.raise_for_status()
-            served = msgspec.json.decode(response.content, type=_Models).data
-        except (requests.RequestException, msgspec.DecodeError) as error:
-            refusal = getattr(error, "response", None)
-            if refusal is not None and refusal.status_code in (401, 403):
-                raise InputError(f"{self._name} needs its API key in {self._api_key_env}") from None
-            cause = type(error).__name__ if refusal is None else f"HTTP {refusal.status_code}"
-            port = urllib.parse.urlsplit(self._name).netloc.rpartition(":")[2]
-            raise InputError(
-                f"no vLLM server answers at {self._name} ({cause}). Start one with: vllm serve "
-                f"{model or 'MODEL'} --host 127.0.0.1 --port {port if port.isdigit() else 8000}"
-            ) from None
-        bases = [one for one in served if one.parent is None]
-        named = [one for one in served if model in (one.id, one.root)] if model else []
-        if not named and len({one.root for one in bases}) != 1:
-            names = ", ".join(one.id for one in served) or "no model"
-            raise InputError(f"{self._name} serves {names}. Name the one to use.")
-        chosen = (named or bases)[0]
-        return chosen, next((one for one in bases if one.id == chosen.parent), chosen)
-
-    def _read_capacity(self) -> Capacity:
-        try:
-            lines = self._ask("GET", "/metrics").text.splitlines()
-            info = "\n".join(line for line in lines if line.startswith("vllm:cache_config_info"))
-            # With data parallelism, there is one line for each engine.
-            caches = [
-                one.labels
-                for family in text_string_to_metric_families(info)
-                for one in family.samples
-            ]
-            block = int(caches[0]["block_size"])
-            sizes = [
-                int(size)
-                if (size := one.get("kv_cache_size_tokens", "")).isdigit()
-                else int(one["num_gpu_blocks"]) * block
-                for one in caches
-            ]
-        except (requests.RequestException, LookupError, ValueError):  # a proxy may hide /metrics
-            return Capacity()
-        return Capacity(MAX_EPISODES, sum(sizes), block)
-
     def _compare_tokenizers(self) -> bool:
         """True if the server tokenizes as we do, or False if it cannot be asked."""
         text = _SAMPLE_TEXT + "".join(list(self.tokenizer.get_added_vocab())[:64])
-        body = {"model": self.model, "prompt": text, "add_special_tokens": False}
-        try:
-            theirs = self._ask("POST", "/tokenize", body).json()["tokens"]
-        except (requests.RequestException, KeyError, TypeError):
-            return False
-        if theirs != self.tokenizer.encode(text, add_special_tokens=False):
+        theirs = self._discovery.tokens(self.model, text)
+        if theirs not in (None, self.tokenizer.encode(text, add_special_tokens=False)):
             raise self._other_tokenizer()
-        return True
+        return theirs is not None
 
     def _compare_text(self, choice: _Choice) -> None:
         """Behind a proxy that hides /tokenize, the text of each reply shows the tokenizer."""

@@ -271,7 +271,7 @@ def test_other_version_of_ray_is_named(job, cluster):
 def test_wrong_address_is_refused(job):
     done = run_cli(*job, f"127.0.0.1:{free_port()}", timeout=120)  # Ray alone takes 14 minutes
     assert done.returncode == 2
-    assert "error: cannot join a Ray cluster at 127.0.0.1:" in done.stderr
+    assert done.stderr.splitlines()[-1].startswith("error: cannot join a Ray cluster at 127.0.0.1:")
 
 
 def test_uv_run_sends_no_hidden_file_to_the_nodes(job, cluster, tmp_path):

@@ -88,3 +88,21 @@ def test_key_and_capacity_are_read(smol, monkeypatch):
         server = VLLMServer(url, tokenizer=smol)
         assert collect(make_env(), server)[0].trajectories[0].stop_reason == "answered"
     assert server.capacity == Capacity(1024, 1600, 16)
+
+
+def test_stream_still_gives_up_a_stall_after_another_stream_has_ended(smol):
+    stall, over = [], threading.Event()
+
+    def reply(_):
+        return "Late" if stall and stall.pop() and not over.wait(20) else "Soon."
+
+    with http_server(vllm_like(smol, reply)) as url:
+        pace = {"concurrency": 1, "request_timeout": 1}
+        with Collector(make_env(), VLLMServer(url), group_size=1, **pace) as collector:
+            next(first := collector.collect([0] * 10))
+            list(collector.collect([0]))
+            [next(first) for _ in range(4)]
+            stall.append(True)
+            replies = [group.trajectories[0].messages[-1]["content"] for group in first]
+        over.set()
+    assert (replies, stall) == (["Soon."] * 5, [])

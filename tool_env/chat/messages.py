@@ -4,13 +4,14 @@ import copy
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from tool_env.errors import InputError, unknown
 
 T = TypeVar("T")
 Message = dict[str, Any]
 ToolSchema = dict[str, Any]
+TokenLimit = Literal["max_tokens", "max_context_window"]
 
 ROLES = ("system", "user", "assistant", "tool")
 _ATOMS = frozenset({str, int, float, bool, type(None)})

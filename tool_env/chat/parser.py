@@ -60,8 +60,8 @@ def calls_of(
     return parser(message["content"], tools)
 
 
-def with_calls_as_text(message: Message) -> str:
-    """A message's content, followed by its `tool_calls` as `<tool_call>` blocks."""
+def with_calls_as_text(message: Message) -> Message:
+    """Only the role and the content, which ends with any `tool_calls` as `<tool_call>` blocks."""
     parts = [message["content"]]
     for entry in message.get("tool_calls", ()):
         call = read_call(function := entry["function"])
@@ -69,7 +69,7 @@ def with_calls_as_text(message: Message) -> str:
         parts.append(
             f"<tool_call>\n{as_json({'name': call.name, 'arguments': arguments})}\n</tool_call>"
         )
-    return "\n".join(filter(None, parts))
+    return {"role": message["role"], "content": "\n".join(filter(None, parts))}
 
 
 def read_call(value: Any) -> ToolCall | BadCall:

@@ -84,12 +84,16 @@ class ChatTemplate:
 
     def reply_text(self, prompt: Prompt, ids: Sequence[int]) -> str:
         """The content of the message that the model wrote as `ids`, without its stop token."""
-        stopped = self.is_stop(ids[-1])
+        stopped = self._is_stop(ids[-1])
         return prompt.reply_start + self.vocabulary.decode(ids[:-1] if stopped else ids)
 
-    def is_stop(self, last_id: int) -> bool:
+    def _is_stop(self, last_id: int) -> bool:
         """A model's generation config may name more stop tokens than its template does."""
         return last_id in self.stop_ids or last_id in self.vocabulary.control_ids
+
+    def was_cut(self, ids: Sequence[int], budget: int) -> bool:
+        """Whether a reply ran out of tokens, where the engine does not say."""
+        return len(ids) == budget and not self._is_stop(ids[-1])
 
     def prepare(self, message: Message) -> Message:
         """A message as the template must get it: its text inert, its calls' arguments objects."""
@@ -108,7 +112,7 @@ class ChatTemplate:
         if self.renderer.own_call is not None:
             pairs = zip(message["tool_calls"], functions, strict=True)
             return {**message, "tool_calls": [{**old, "function": new} for old, new in pairs]}
-        return {"role": "assistant", "content": with_calls_as_text(message)}
+        return with_calls_as_text(message)
 
     def _from_frame(
         self, system: list[Message], results: list[Message], tools: Sequence[ToolSchema]

@@ -1,9 +1,8 @@
 """An episode's tokens. They are only ever appended, and sampled ids stay as they were sampled."""
 
 from collections.abc import Sequence
-from typing import Literal
 
-from tool_env.chat.messages import Message, ToolSchema
+from tool_env.chat.messages import Message, TokenLimit, ToolSchema
 from tool_env.chat.template import ChatTemplate, Prompt
 
 
@@ -35,7 +34,7 @@ class Tokens:
         return max(0, min(self._max_tokens, self._window - len(self)))
 
     @property
-    def limit(self) -> Literal["max_tokens", "max_context_window"]:
+    def limit(self) -> TokenLimit:
         """What stopped the last reply, if it used up its budget."""
         return "max_context_window" if len(self) >= self._window else "max_tokens"
 

@@ -41,6 +41,11 @@ def load_tokenizer(model: str | os.PathLike[str]) -> "PreTrainedTokenizerFast":
     return tokenizer
 
 
+def as_tokenizer(given: Any) -> "PreTrainedTokenizerFast":
+    """`given` is a tokenizer, or a model's name or folder."""
+    return load_tokenizer(given) if isinstance(given, str | os.PathLike) else given
+
+
 class Vocabulary:
     """A tokenizer as episodes need it."""
 
@@ -62,16 +67,14 @@ class Vocabulary:
         self._added = _first_characters(token.content for token in added.values())
         self._control = _first_characters(control.values())
         self._fast: fastokens.Tokenizer | None = None
+        self._tried_fast = False
 
     def speed_up(self) -> None:
         """Encode with fastokens, if it gives this tokenizer's ids. It takes a second to load."""
-        sample = " a".join(
-            [
-                _SAMPLE,
-                *(token.content for token in self._backend.get_added_tokens_decoder().values()),
-                " ",
-            ]
-        )
+        if self._tried_fast:
+            return
+        self._tried_fast, added = True, self._backend.get_added_tokens_decoder().values()
+        sample = " a".join([_SAMPLE, *(token.content for token in added), " "])
         expected = self.encode(sample)
         return_freed_memory()
         with contextlib.suppress(ValueError):  # it does not cover every kind of tokenizer

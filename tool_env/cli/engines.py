@@ -11,13 +11,12 @@ from tool_env.rollouts import ChatAPI, TransformersEngine, VLLMEngine, VLLMServe
 from tool_env.rollouts.engines.in_process import vllm_has_a_device
 
 
-def model_override(model: str | None) -> list[str]:
-    """`--model` as a config override. A folder is relative to where the command runs."""
+def with_model(overrides: list[str] | None, model: str | None) -> list[str]:
+    """`--set`, and then `--model`, whose folder is relative to where the command runs."""
     if model is None:
-        return []
-    return [
-        f"model.path={json.dumps(str(Path(model).resolve()) if Path(model).is_dir() else model)}"
-    ]
+        return overrides or []
+    path = str(Path(model).resolve()) if Path(model).is_dir() else model
+    return [*(overrides or ()), f"model.path={json.dumps(path)}"]
 
 
 def choose_engines(

@@ -1,9 +1,11 @@
 """Arguments that several commands take."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
+
+from tool_env.project.splits import SplitName
 
 ProjectPath = Annotated[Path, typer.Argument(help="A project folder, or its config file.")]
 Overrides = Annotated[
@@ -15,5 +17,5 @@ Servers = Annotated[
 ]
 Model = Annotated[str | None, typer.Option(help="Use this in place of model.path.")]
 Chat = Annotated[str | None, typer.Option(metavar="URL", help="An OpenAI-compatible chat API.")]
-Split = Annotated[Literal["train", "eval"], typer.Option(help="Which of the project's tasks.")]
+Split = Annotated[SplitName, typer.Option(help="Which of the project's tasks.")]
 RunPath = Annotated[Path, typer.Argument(help="A run folder.")]

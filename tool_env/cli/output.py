@@ -21,8 +21,9 @@ def log(text: str) -> None:
 
 
 def table(rows: dict[str, object]) -> str:
-    width = max(map(len, rows))
-    return "\n".join(f"{name:<{width}}  {value}" for name, value in rows.items())
+    width = max(map(len, rows)) + 2
+    lines = (f"{name:<{width}}{value}" for name, value in rows.items())
+    return "\n".join(line.replace("\n", "\n" + " " * width) for line in lines)
 
 
 @contextlib.contextmanager

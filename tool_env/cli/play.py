@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from tool_env.chat import Message
-from tool_env.cli.engines import choose_engines, model_override
+from tool_env.cli.engines import choose_engines, with_model
 from tool_env.cli.keyboard import Keyboard
 from tool_env.cli.options import Chat, Model, Overrides, ProjectPath, Servers
 from tool_env.cli.output import log, say
@@ -39,10 +39,10 @@ def play(
     model: Model = None,
     overrides: Overrides = None,
 ) -> None:
-    loaded = load_project(project, [*(overrides or ()), *model_override(model)])
+    loaded = load_project(project, with_model(overrides, model))
     if (source is None and turn) or (source is not None and task is not None):
         raise InputError("give --task, or else --from with --turn")
-    split: Any
+    split: SplitName
     split, position, opening = _stored(source, turn) if source else ("train", task or 0, None)
     engines = choose_engines(loaded, server, chat) if watch or server or chat or model else None
     LOG.addHandler(_OwnLines(loaded.code_files))
@@ -55,7 +55,7 @@ def play(
     raise typer.Exit(trajectory.reward is None)
 
 
-def _stored(source: str, turn: int) -> tuple[Any, int, Opening]:
+def _stored(source: str, turn: int) -> tuple[SplitName, int, Opening]:
     if (found := re.fullmatch(r"(.+):(\d+):(\d+)", source)) is None:
         raise InputError(f"--from {source}: write RUN:GROUP:SAMPLE, as in runs/first:3:0")
     run, number, sample = load_run(found[1]), int(found[2]), int(found[3])

@@ -54,7 +54,7 @@ def _text(run: Path, f: dict[str, Any]) -> str:
         "episodes' time": ", ".join(f"{name} {one / total:.1%}" for name, one in seconds.items())
         + f", of {total / (f['episodes'] or 1):.2f} s each",
     }
-    for place, (reason, count) in enumerate(f["reasons"].items()):
-        rows[" " * place or "reasons"] = f"{count:,} {' '.join(reason.split())}"
+    if reasons := [f"{count:,} {' '.join(text.split())}" for text, count in f["reasons"].items()]:
+        rows["reasons"] = "\n".join(reasons)
     causes = list(f["unscored_causes"].items())[:_CAUSES_SHOWN]
     return "\n".join([table(rows), *(f"{count:,} unscored: {cause}" for cause, count in causes)])

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from tool_env.cli.engines import choose_engines, model_override
+from tool_env.cli.engines import choose_engines, with_model
 from tool_env.cli.jobs import resumable, this_command
 from tool_env.cli.options import Chat, Model, Overrides, ProjectPath, Servers, Split
 from tool_env.cli.output import duration, log, number, progress, say, table
@@ -51,7 +51,7 @@ def rollout(
 ) -> None:
     if ray is not None and not server and not chat:
         raise InputError("--ray needs --server or --chat")
-    loaded = load_project(project, [*(overrides or ()), *model_override(model)])
+    loaded = load_project(project, with_model(overrides, model))
     for note in loaded.notes:
         log(f"note: {note}")
     tasks, identity = loaded.split(split).positions[:limit], project_identity(loaded, split)
@@ -91,7 +91,7 @@ def _ray_runner(
 def _collect(collector: Collector, writer: RunWriter) -> str:
     """Sample what the run lacks. Returns how fast that went."""
     new, unscored = writer.lacking(collector.positions)
-    redone = sum(one.reward is None for group in unscored for one in group)
+    redone = sum(writer.unscored[task] for task in collector.positions)
     if writer.done:
         log(f"resuming: {len(new):,} groups to add, {redone:,} unscored episodes to redo")
     gc.freeze()  # the libraries' and the tasks' objects need not be walked again and again
@@ -107,7 +107,7 @@ def _collect(collector: Collector, writer: RunWriter) -> str:
             update(episodes, f"mean reward {number(reward_sum / scored if scored else None)}")
 
         collector.runner.on_episode = count
-        for group in collector.collect(*writer.lacking(collector.positions)):
+        for group in collector.collect(new, unscored):
             writer.append(group.trajectories)
     seconds = time.monotonic() - started
     writer.finish()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tool_env.cli.engines import model_override
+from tool_env.cli.engines import with_model
 from tool_env.cli.jobs import resumable
 from tool_env.cli.options import Model, Overrides, ProjectPath
 from tool_env.cli.output import duration, interval, log, number, say, table
@@ -43,7 +43,7 @@ def train(
     for name in ("HF_HUB_DISABLE_TELEMETRY", "VLLM_NO_USAGE_STATS", "TRL_EXPERIMENTAL_SILENCE"):
         os.environ.setdefault(name, "1")
     os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")
-    loaded = load_project(project, [*(overrides or ()), *model_override(model)])
+    loaded = load_project(project, with_model(overrides, model))
     check_trainable(loaded)
     for module in ("trl", "peft"):
         require(module, extra="train", purpose="training")

@@ -11,6 +11,7 @@ from tool_env.chat.parser import with_calls_as_text
 from tool_env.drafts import drafted
 from tool_env.env import ToolUseEnv
 from tool_env.errors import InputError
+from tool_env.integrations import NAME
 from tool_env.memory import building_up
 from tool_env.project import Project, load_project
 from tool_env.project.splits import SplitName
@@ -20,9 +21,6 @@ from tool_env.rewards.exact_calls import ground_truth
 from tool_env.rewards.tool_n1 import PROMPT_TYPES
 from tool_env.rollouts.trajectory import question_of
 from tool_env.setups import Setup
-
-NAME = "tool_env"
-"""The agent loop's name in verl, and the environment's in SkyRL."""
 
 _LOADING = threading.Lock()  # a project's modules are imported through sys.modules
 
@@ -68,9 +66,7 @@ def _row(setup: Setup, project: Project, origin: dict[str, Any]) -> dict[str, An
     ours = source == NAME or _needs_our_loop(setup, project)
     return {
         "data_source": source,
-        "prompt": [
-            {"role": one["role"], "content": with_calls_as_text(one)} for one in setup.task.prompt()
-        ],
+        "prompt": [with_calls_as_text(one) for one in setup.task.prompt()],
         "reward_model": {"style": "rule", "ground_truth": truth},
         "extra_info": origin | {"prompt_type": prompt_type, "variant": variant},
         "id": setup.task_id,

@@ -1,7 +1,5 @@
 """SkyRL: importing this module registers the environment `tool_env` with skyrl-gym."""
 
-import functools
-import json
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -11,12 +9,11 @@ from skyrl_gym.envs.base_text_env import BaseTextEnv
 
 from tool_env.chat import Message
 from tool_env.chat.messages import fresh
-from tool_env.chat.template import ChatTemplate, with_tools_in_system
+from tool_env.chat.template import with_tools_in_system
 from tool_env.chat.tokens import Tokens
-from tool_env.env import ToolUseEnv
 from tool_env.errors import InputError, JobStoppedError
-from tool_env.integrations.exported import NAME, task_of
-from tool_env.templates import template_for
+from tool_env.integrations import NAME
+from tool_env.integrations.exported import task_of
 
 
 class ToolUseTextEnv(BaseTextEnv):  # type: ignore[misc]
@@ -36,8 +33,7 @@ class ToolUseTextEnv(BaseTextEnv):  # type: ignore[misc]
         self._env, config = env.twin(), project.config
         observation, info = self._env.reset(options={"task": self._setup.position})
         self._running, self._seen = True, len(observation["messages"])
-        self.max_turns = config.rollout.max_turns
-        template = _template(env, project.model, json.dumps(config.chat_template_kwargs))
+        template = env.template(project.model, config.chat_template_kwargs)
         # SkyRL gives the chat template no tools.
         messages = with_tools_in_system(observation["messages"], self._setup.schemas)
         window = config.rollout.max_context_window or sys.maxsize
@@ -78,11 +74,6 @@ class ToolUseTextEnv(BaseTextEnv):  # type: ignore[misc]
                 f"{self._setup.name} was left unscored. If SkyRL ran out of room, set "
                 "rollout.max_context_window a little under generator.max_input_length."
             )
-
-
-@functools.cache
-def _template(env: ToolUseEnv, model: str, kwargs: str) -> ChatTemplate:
-    return template_for(env.setups, model, json.loads(kwargs))
 
 
 skyrl_gym.register(NAME, entry_point=f"{__name__}:ToolUseTextEnv")

@@ -13,10 +13,9 @@ from tool_env.integrations.exported import task_of
 from tool_env.rollouts import Completion, Request, Trajectory
 from tool_env.rollouts.policies import Draw, TokenPolicy
 from tool_env.rollouts.sampler import sample
-from tool_env.templates import template_for
 
 PAUSES = (1.0, 5.0)  # before each further try of an unscored episode
-_TEMPLATES: dict[tuple[int, int], ChatTemplate] = {}  # verl makes a loop for each episode
+_FAILURES = ("aborted", "abort", "error")
 
 
 class ToolEnvAgentLoop(AgentLoopBase):  # type: ignore[misc]
@@ -29,11 +28,9 @@ class ToolEnvAgentLoop(AgentLoopBase):  # type: ignore[misc]
     async def run(self, sampling_params: dict[str, Any], **row: Any) -> AgentLoopOutput:
         """verl counts even a masked episode in its baseline, so one that stays unscored raises."""
         project, env, setup = task_of(row.get("extra_info"), row["raw_prompt"], self._project)
-        if (key := (id(env), id(self.tokenizer))) not in _TEMPLATES:
-            kwargs = project.config.chat_template_kwargs | dict(self.apply_chat_template_kwargs)
-            _TEMPLATES[key] = template_for(env.setups, self.tokenizer, kwargs)
-            _TEMPLATES[key].vocabulary.speed_up()
-        template, limits = _TEMPLATES[key], self.rollout_config
+        kwargs = project.config.chat_template_kwargs | dict(self.apply_chat_template_kwargs)
+        template, limits = env.template(self.tokenizer, kwargs), self.rollout_config
+        template.vocabulary.speed_up()
         prompt = template.first_prompt(setup.task.prompt(), setup.schemas)
         size = len(prompt.ids)
         windows = project.config.rollout.max_context_window, limits.max_model_len
@@ -46,7 +43,9 @@ class ToolEnvAgentLoop(AgentLoopBase):  # type: ignore[misc]
         for pause in (0.0, *PAUSES):
             await asyncio.sleep(pause)
             extra: dict[str, Any] = {"turn_scores": [], "tool_rewards": []}
-            generate = functools.partial(self._generate, uuid.uuid4().hex, sampling_params, extra)
+            generate = functools.partial(
+                self._generate, template, uuid.uuid4().hex, sampling_params, extra
+            )
             policy = TokenPolicy(
                 Draw(generate, project.config.sampling, window, ()), template, prompt
             )
@@ -55,7 +54,12 @@ class ToolEnvAgentLoop(AgentLoopBase):  # type: ignore[misc]
         raise JobStoppedError(f"{setup.name} stayed unscored: {trajectory.error}")
 
     async def _generate(
-        self, session: str, sampling: dict[str, Any], extra: dict[str, Any], request: Request
+        self,
+        template: ChatTemplate,
+        session: str,
+        sampling: dict[str, Any],
+        extra: dict[str, Any],
+        request: Request,
     ) -> Completion:
         own = {"max_tokens": request.max_tokens, "stop_token_ids": list(request.stop_ids)}
         output = await self.server_manager.generate(
@@ -63,17 +67,13 @@ class ToolEnvAgentLoop(AgentLoopBase):  # type: ignore[misc]
             prompt_ids=list(request.prompt_ids),
             sampling_params=sampling | own | {"logprobs": True},
         )
-        if not (ids := list(output.token_ids)) or output.stop_reason in (
-            "aborted",
-            "abort",
-            "error",
-        ):
+        if not (ids := list(output.token_ids)) or output.stop_reason in _FAILURES:
             raise EngineError(f"verl's server ended the reply with {output.stop_reason!r}")
         # verl reads from these how stale the weights were: at the first turn, and at the last.
         extra |= {k: v for k, v in output.extra_fields.items() if k != "min_global_steps"}
         extra.setdefault("min_global_steps", output.extra_fields.get("min_global_steps"))
         # Its stop reason is the same for a reply that ended and for one that was cut.
-        cut = len(ids) == request.max_tokens and ids[-1] not in request.stop_ids
+        cut = template.was_cut(ids, request.max_tokens)
         return Completion(ids, list(output.log_probs or ()), "length" if cut else "stop")
 
 

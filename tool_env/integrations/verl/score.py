@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from tool_env.errors import InputError
+from tool_env.integrations import NAME
 from tool_env.rewards import RewardArgs, accuracy, tool_n1_score
 from tool_env.rewards.tool_n1 import variant_of
 
@@ -29,7 +30,7 @@ def compute_score(
     """
     if data_source == "toolcall":
         return float(tool_n1_score(solution_str, ground_truth, variant_of(extra_info or {})))
-    if data_source == "tool_env":
+    if data_source == NAME:
         raise InputError("this row has its project's own rewards, so it needs the agent loop")
     args = RewardArgs({"expected_answer": _answers(ground_truth)})
     return float(accuracy(args, [{"role": "assistant", "content": _last_reply(solution_str)}]))
