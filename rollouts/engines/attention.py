@@ -19,7 +19,7 @@ class KeyValues:
 
     def __init__(self, layers: dict[int, torch.Tensor] | None = None, length: int = 0) -> None:
         self.layers = layers or {}  # each is [keys or values, head, token, channel]
-        self.length = length
+        self.length, self.writes = length, 0
 
     def prefix(self, length: int) -> "KeyValues":
         """The first tokens. They are shared until `extend`, which finds no room and copies them."""
@@ -34,6 +34,7 @@ class KeyValues:
                 grown[:, :, : self.length] = stored[:, :, : self.length]
             stored = self.layers[layer] = grown
         stored[:, :, self.length : end] = new
+        self.writes += 1
         return stored[:, :, :end]
 
     @property
@@ -41,26 +42,32 @@ class KeyValues:
         return sum(layer.nbytes for layer in self.layers.values())
 
 
+def _window(config: Any, local_size: int | None = None, **_: Any) -> int | None:
+    """What a layer gets in place of its mask. Some models tell only the mask of their window."""
+    if local_size and local_size == getattr(config, "attention_chunk_size", None):
+        raise InputError("its attention is in chunks")
+    return local_size
+
+
 def _attend(
     module: Any,
     query: torch.Tensor,
     key: torch.Tensor,
     value: torch.Tensor,
-    mask: None,
+    window: int | None,
     *,
     packed: list[tuple[KeyValues, int]],
     scaling: float | None = None,
-    sliding_window: int | None = None,
     **others: Any,
 ) -> tuple[torch.Tensor, None]:
-    if any(others.get(name) is not None for name in ("softcap", "s_aux")):
-        raise InputError("its attention has soft caps or sinks")
+    if any(others.get(name) is not None for name in ("softcap", "s_aux", "block_indices")):
+        raise InputError("its attention is sparse, or has soft caps or sinks")
     counts = [count for _, count in packed]
     queries, news = query.split(counts, dim=2), torch.cat([key, value]).split(counts, dim=2)
     outputs = []
     for (cache, _), own, new in zip(packed, queries, news, strict=True):
         stored = cache.extend(module.layer_idx, new)
-        outputs.append(_attend_one(own, stored, sliding_window or stored.shape[2], scaling))
+        outputs.append(_attend_one(own, stored, window or stored.shape[2], scaling))
     return torch.cat(outputs, dim=2).transpose(1, 2), None
 
 
@@ -81,3 +88,4 @@ def _attend_one(
 
 
 transformers.AttentionInterface.register(NAME, _attend)
+transformers.AttentionMaskInterface.register(NAME, _window)

@@ -32,6 +32,7 @@ class Batcher:
     def __init__(self, model: Any) -> None:
         self._model = model
         config = model.config.get_text_config()
+        self._check(config)
         self.context_window: int = config.max_position_embeddings
         rope = getattr(config, "rope_parameters", None) or {}
         if rope.get("rope_type") == "longrope":  # beyond this, a batch's longest sequence sets all
@@ -39,7 +40,6 @@ class Batcher:
         stops = model.generation_config.eos_token_id
         self._stop_ids = set(stops if isinstance(stops, list) else [stops])
         self._prefixes: deque[tuple[list[int], KeyValues]] = deque()
-        self._check()
 
     def start(self, request: Request) -> Sequence:
         """Compute what no earlier sequence has of the prompt, short of its last token."""
@@ -103,16 +103,16 @@ class Batcher:
         while sum(kept.bytes for _, kept in self._prefixes) > PREFIX_BYTES:
             self._prefixes.popleft()
 
-    def _check(self) -> None:
+    def _check(self, config: Any) -> None:
         """Refuse a model that would give wrong log-probabilities in a packed row."""
         try:
             caches = [KeyValues() for _ in range(4)]
             first = self._forward([(caches[0], [1, 2, 3]), (caches[1], [7])])
             second = self._forward([(caches[2], [4, 5, 6]), (caches[3], [7])])
-            layers = self._model.config.get_text_config().num_hidden_layers
-            if len(caches[0].layers) != layers or not first[1].allclose(second[1], 0.02, 0.02):
-                raise InputError("it has layers other than attention")
-        except (InputError, TypeError) as error:
+            once_each = caches[0].writes == len(caches[0].layers) == config.num_hidden_layers
+            if not once_each or not first[1].allclose(second[1], 0.02, 0.02):
+                raise InputError("it has layers other than plain attention")
+        except (InputError, AttributeError, RuntimeError, TypeError) as error:
             raise InputError(
                 f"the transformers engine cannot batch this model: {error}. Serve it with vLLM."
             ) from None

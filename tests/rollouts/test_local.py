@@ -11,6 +11,7 @@ from tool_env.rollouts import Request, TransformersEngine
 
 SHAPE = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "vocab_size": 64}
 SHAPE |= {"num_attention_heads": 4, "num_key_value_heads": 2, "initializer_range": 0.3}
+FEW_EXPERTS = {"num_experts": 4, "moe_intermediate_size": 8, "shared_expert_intermediate_size": 8}
 
 
 def engine_and_model(folder, smol, kind, **changes):
@@ -39,7 +40,14 @@ def reference(model, request, completion):
 
 @pytest.mark.parametrize(
     ("kind", "changes"),
-    [("llama", {}), ("qwen3", {"head_dim": 16}), ("mistral", {"sliding_window": 5})],
+    [
+        ("llama", {}),
+        ("qwen3", {"head_dim": 16}),
+        ("mistral", {"sliding_window": 5}),
+        # These two tell only their masks of the window, and the second has it in every other layer.
+        ("phimoe", {"sliding_window": 5, "num_local_experts": 2}),
+        ("qwen2_moe", {"sliding_window": 5, "use_sliding_window": True, **FEW_EXPERTS}),
+    ],
 )
 def test_batched_logprobs_are_the_models_own(tmp_path, smol, kind, changes):
     engine, model = engine_and_model(tmp_path, smol, kind, **changes)
@@ -92,7 +100,14 @@ def test_request_stops_at_its_own_stop_token(tmp_path, smol):
 
 @pytest.mark.parametrize(
     ("kind", "changes"),
-    [("lfm2", {"layer_types": ["conv", "full_attention"]}), ("gemma2", {"head_dim": 8})],
+    [
+        ("lfm2", {"layer_types": ["conv", "full_attention"]}),
+        ("gemma2", {"head_dim": 8}),
+        ("llama4_text", {"head_dim": 8, "intermediate_size_mlp": 8, "num_local_experts": 2}),
+        ("diffllama", {}),
+        ("deepseek_v3", {"n_routed_experts": 8}),
+        ("mamba", {}),
+    ],
 )
 def test_model_that_cannot_be_batched_exactly_is_refused(tmp_path, smol, kind, changes):
     with pytest.raises(InputError, match="Serve it with vLLM"):
