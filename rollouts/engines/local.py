@@ -24,6 +24,8 @@ class TransformersEngine(SteppedEngine):
     def _load(self, model: str) -> Stepper:
         from tool_env.rollouts.engines import attention, batch, weights
 
-        batcher = batch.Batcher(weights.load_model(model, *self._placement, attention.NAME))
+        loaded = weights.load_model(model, *self._placement)
+        loaded.set_attn_implementation(attention.NAME)
+        batcher = batch.Batcher(loaded)
         self.model, self.context_window = model, batcher.context_window
         return batcher

@@ -22,9 +22,7 @@ def has_fast_bfloat16(device: str) -> bool:
     return not device.startswith("cuda") or torch.cuda.is_bf16_supported()
 
 
-def load_model(
-    name: str, device: str | None = None, dtype: str | None = None, attention: str | None = None
-) -> Any:
+def load_model(name: str, device: str | None = None, dtype: str | None = None) -> Any:
     import torch
     import transformers
 
@@ -34,9 +32,7 @@ def load_model(
     transformers.logging.disable_progress_bar()
     try:
         model: Any = transformers.AutoModelForCausalLM.from_pretrained(
-            name,
-            dtype=dtype or ("auto" if has_fast_bfloat16(device) else "float32"),
-            attn_implementation=attention,
+            name, dtype=dtype or ("auto" if has_fast_bfloat16(device) else "float32")
         )
     except (OSError, ValueError, KeyError) as error:
         raise InputError(f"cannot load {name}: {describe(error).splitlines()[0]}") from None
