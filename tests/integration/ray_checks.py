@@ -262,6 +262,21 @@ def run_patched(patch, *arguments):
     return subprocess.run(words, capture_output=True, text=True, check=False, timeout=90)
 
 
+def test_group_that_kills_every_worker_stops_the_job(job, cluster, project):
+    (project / "rewards.py").write_text(REWARDS.replace("    sum(", "    os._exit(1)\n    sum("))
+    done = run_cli(*job, cluster.address, "--limit", 1, timeout=120)
+    assert done.returncode == 1
+    assert "Stopped: 4 workers were lost as they ran group 0" in done.stderr
+
+
+def test_node_without_the_working_folder_runs_in_its_copy(job, cluster, project, tmp_path):
+    (project / "rewards.py").write_text(re.sub(r"Path\(__file__\).with_name", "Path", REWARDS))
+    patch = "import pathlib; pathlib.Path.cwd = lambda: pathlib.Path('/only/on/the/head')"
+    done = run_patched(patch, *job, cluster.address)
+    assert done.returncode == 0, done.stderr
+    assert_whole(tmp_path / "run/trajectories.jsonl", groups=4, group_size=4)
+
+
 def test_other_version_of_ray_is_named(job, cluster):
     done = run_patched("import ray; ray.__version__ = '2.1.0'", *job, cluster.address)
     assert done.returncode == 2
