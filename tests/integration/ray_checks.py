@@ -161,7 +161,7 @@ def test_lost_wikipedia_host_comes_back(cluster, project, smol, tmp_path):
 
     def wiki(*_):
         for process in () if killed else psutil.Process().children(recursive=True):
-            if re.match("ray::_?Host", " ".join(process.cmdline())):
+            if " ".join(process.cmdline()).startswith("ray::Host"):
                 killed.append(process.kill())
         return 200, {"query": {"search": []}}
 
@@ -284,7 +284,7 @@ def test_other_version_of_ray_is_named(job, cluster):
 
 
 def test_wrong_address_is_refused(job):
-    done = run_cli(*job, f"127.0.0.1:{free_port()}", timeout=120)  # Ray alone takes 14 minutes
+    done = run_cli(*job, f"127.0.0.1:{free_port()}", timeout=120)
     assert done.returncode == 2
     assert done.stderr.splitlines()[-1].startswith("error: cannot join a Ray cluster at 127.0.0.1:")
 

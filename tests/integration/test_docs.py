@@ -16,7 +16,8 @@ from tool_env import load_project
 from tool_env.project import STARTER
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# Other tests run these: on a Ray cluster, in verl's environment, and cut to two steps.
+# CI runs `make` itself, and other tests install a wheel, start vLLM's CPU build, and run the rest:
+# on a Ray cluster, as far as verl's config, and cut to two steps.
 ELSEWHERE = re.compile(r"make |pip |vllm serve|.* --ray |examples/verl|.*(examples|runs)/towns")
 SMALL = f"--set model.path={SMOL} --set data.group_size=2 --set rollout.max_tokens=32"
 DUMP = """<mediawiki xmlns="http://www.mediawiki.org/xml/export-0.11/"><page><title>Emma</title>
