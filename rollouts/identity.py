@@ -10,6 +10,7 @@ import msgspec
 from tool_env.project import Project
 from tool_env.project.splits import SplitName
 from tool_env.rollouts.engines import ChatAPI
+from tool_env.rollouts.engines.engine import weights_of
 from tool_env.setups import tools_by_name
 from tool_env.tools.tool import BuiltinTool
 
@@ -60,7 +61,7 @@ def run_record(project: Project, engine: Any, identity: dict[str, Any]) -> dict[
     if identity["made by train"]:  # the server's name for the weights changes at each step
         model = weights = project.model
     else:
-        weights = getattr(engine, "weights", model)
+        weights = weights_of(engine)
     identity = identity | {"the model": weights, "--chat": chat}
     if not chat:
         identity["the chat template"] = _digest(engine.tokenizer.chat_template)

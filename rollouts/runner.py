@@ -16,6 +16,7 @@ from tool_env.errors import InputError, PromptError, TemplateError, located
 from tool_env.project.config import Sampling
 from tool_env.rollouts.admission import Growth
 from tool_env.rollouts.engines import ChatAPI
+from tool_env.rollouts.engines.engine import weights_of
 from tool_env.rollouts.fleet import Fleet, Pace, Seat
 from tool_env.rollouts.policies import ChatPolicy, Draw, Policy, Reply, TokenPolicy
 from tool_env.rollouts.sampler import sample
@@ -65,10 +66,7 @@ class LocalRunner:
         self._setups, self._engines, self._sampling, self._pace = setups, engines, sampling, pace
         self._template_kwargs, self._template = chat_template_kwargs, None
         self._window = max_context_window or sys.maxsize
-        if len(models := {engine.model for engine in engines}) != 1:
-            raise InputError(
-                f"the servers must have one model, and have {', '.join(sorted(models))}"
-            )
+        _check_one_model(engines)
         if not isinstance(engines[0], ChatAPI):
             self._window = min(self._window, *(engine.context_window for engine in engines))
             with located(engines[0].model):
@@ -88,6 +86,7 @@ class LocalRunner:
         return functools.partial(self._start, fleet, spawn), watchers
 
     def _fleet(self, spawn: Spawn) -> tuple[Fleet, Sequence[asyncio.Task[Any]]]:
+        _check_one_model(self._engines)  # a switch may have reached only some of them
         fleet = Fleet(self._engines, self._pace, self._window, self._growth)
         return fleet, [spawn(station.watch()) for station in fleet.stations]
 
@@ -140,6 +139,13 @@ class LocalRunner:
                 return lambda draw: TokenPolicy(draw, template, prompt), size
             problem = f"the prompt has {size:,} tokens, and the context holds {self._window:,}"
         return lambda _: _Unplayable(template, f"{setup.name}: {problem}"), 0
+
+
+def _check_one_model(engines: Sequence[Any]) -> None:
+    models = sorted({(engine.model, weights_of(engine)) for engine in engines})
+    if len(models) != 1:
+        names = (name if name == weights else f"{name} ({weights})" for name, weights in models)
+        raise InputError(f"the servers must have one model, and have {', '.join(names)}")
 
 
 class _Unplayable:

@@ -90,6 +90,11 @@ class Engine(Protocol):
         """Release connections and caches. The engine can still be used again."""
 
 
+def weights_of(engine: Any) -> str:
+    """The folder or Hub name of an engine's model, which a server may serve under another name."""
+    return str(getattr(engine, "weights", engine.model))
+
+
 @runtime_checkable
 class Remote(Protocol):
     """An engine that can stall, go down and come back."""

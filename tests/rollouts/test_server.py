@@ -6,7 +6,7 @@ import pytest
 
 from fakes import SMOL, collect, http_server, make_env, vllm_like
 from tool_env import InputError
-from tool_env.rollouts import Sampling, VLLMServer, fleet
+from tool_env.rollouts import Collector, Sampling, VLLMServer, fleet
 
 
 @pytest.fixture(autouse=True)
@@ -94,3 +94,38 @@ def test_adapter_is_named_in_requests_and_the_servers_own_path_is_not_needed(smo
             engine.use_model("step-2")
         engine.use_model("step-1")
         assert collect(make_env(), engine)[0].trajectories[0].model == seen[0]["model"] == "step-1"
+
+
+def serving(tokenizer, *models):
+    answer, served = (
+        vllm_like(tokenizer),
+        {"data": [{"max_model_len": 4096, **one} for one in models]},
+    )
+    return http_server(
+        lambda handler, body: (
+            (200, served) if handler.path == "/v1/models" else answer(handler, body)
+        )
+    )
+
+
+def test_servers_with_other_weights_under_one_name_are_refused(smol):
+    with (
+        serving(smol, {"id": "policy", "root": "/step-100"}) as old,
+        serving(smol, {"id": "policy", "root": "/step-200"}) as new,
+    ):
+        engines = [VLLMServer(url, tokenizer=smol) for url in (old, new)]
+        with pytest.raises(InputError, match=r"policy \(/step-100\), policy \(/step-200\)"):
+            Collector(make_env(), engines)
+
+
+def test_switch_that_only_some_servers_made_is_not_sampled_from(smol):
+    base, adapter = {"id": SMOL}, {"id": "step-1", "root": "/lora", "parent": SMOL}
+    with serving(smol, base, adapter) as loaded, serving(smol, base) as late:
+        engines = [VLLMServer(url, tokenizer=smol) for url in (loaded, late)]
+        with Collector(make_env(), engines) as collector:
+            with pytest.raises(InputError, match="does not serve step-1"):
+                collector.use_model("step-1")
+            with pytest.raises(InputError, match="must have one model"):
+                list(collector.collect())
+            collector.use_model(SMOL)
+            assert next(collector.collect()).trajectories[0].model == SMOL
