@@ -13,7 +13,7 @@ from typing import Any
 import ray
 from ray.exceptions import RayTaskError
 
-from tool_env.errors import InputError
+from tool_env.errors import InputError, public_url
 from tool_env.project.parcel import Parcel
 from tool_env.project.splits import SplitName
 from tool_env.rollouts.collector import Collector
@@ -43,8 +43,19 @@ class Worker:
         for tool in project.tools:
             if isinstance(tool, BuiltinTool) and tool.name in hosts:
                 tool.run = functools.partial(_run_on, hosts[tool.name])  # type: ignore[method-assign]
+        self._engines = engines
         runner = Collector.from_project(project, engines, split, share=share).runner
         self._start, _ = runner.open(self._spawn)
+
+    async def check(self, number: int) -> None:
+        """Refuse a server that the job's own node has just reached, and this one cannot."""
+        server = self._engines[number]
+        if not await server.is_up() and not await server.is_up():  # a busy one may be slow once
+            raise InputError(
+                f"the Ray node {ray.util.get_node_ip_address()} does not find {server.model} at "
+                f"{public_url(server.url)}. Give an address that every node can reach, and start "
+                "Ray with the server's key, if it has one, in its environment."
+            )
 
     async def start(self, key: int, order: Order) -> None:
         self._groups[key] = await self._spawn(self._start(order))

@@ -18,6 +18,7 @@ from tool_env.project import Project
 from tool_env.project.parcel import Parcel
 from tool_env.project.splits import SplitName
 from tool_env.rollouts.actors import Host, Worker
+from tool_env.rollouts.engines.engine import Remote
 from tool_env.rollouts.runner import Order, Spawn, Start
 from tool_env.rollouts.trajectory import Trajectory
 from tool_env.tools.tool import BuiltinTool
@@ -52,7 +53,7 @@ class RayRunner:
         self.on_episode: Callable[[Trajectory], None] = lambda _: None
         parcel, share = ray.put(Parcel.pack(project)), 1 / self.lanes
         self._settings = parcel, split, ray.put(engines), share, _hosts(project)
-        self._keys = itertools.count()
+        self._engines, self._keys = engines, itertools.count()
         self._placed: set[Any] = set()
         self._free: asyncio.Queue[Any] = asyncio.Queue()
 
@@ -91,15 +92,17 @@ class RayRunner:
         kind: Any = ray.remote(Worker).options(
             num_cpus=1, max_concurrency=100_000, scheduling_strategy="SPREAD"
         )
-        losses = 0
+        losses, is_first = 0, True
         while True:
             worker = kind.remote()
             try:
                 await _ask(worker, "__ray_ready__")
                 self._placed.add(worker)
                 await _ask(worker, "prepare", *self._settings)
+                if is_first:  # later on, a server out of reach is a fault to wait out
+                    await self._check_servers(worker)
                 self._free.put_nowait(worker)
-                losses = 0
+                losses, is_first = 0, False
                 while True:
                     await asyncio.sleep(1)
                     await _ask(worker, "__ray_ready__")
@@ -107,6 +110,11 @@ class RayRunner:
                 losses = _one_more(losses, loss, "started")
             finally:
                 await self._dismiss(worker)
+
+    async def _check_servers(self, worker: Any) -> None:
+        for number, engine in enumerate(self._engines):
+            if isinstance(engine, Remote) and await engine.is_up():
+                await _ask(worker, "check", number)
 
     async def _dismiss(self, worker: Any) -> None:
         if worker in self._placed:

@@ -140,7 +140,7 @@ def play(tokenizer, script, env=None, **options):
 
 
 @contextlib.contextmanager
-def http_server(answer):
+def http_server(answer, host="127.0.0.1"):
     """Serve `answer(handler, body)`, which gives `(status, body)` or `(status, body, headers)`."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -173,10 +173,10 @@ def http_server(answer):
             if not isinstance(sys.exception(), ConnectionError):
                 super().handle_error(request, client_address)
 
-    with Server(("127.0.0.1", 0), Handler) as server:
+    with Server((host, 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}"
+            yield f"http://{host}:{server.server_port}"
         finally:
             server.shutdown()
 

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from heavy_project import REWARDS, prepare, sources
 
 from fakes import (
     ROOT,
@@ -25,20 +26,8 @@ from fakes import (
     run_cli,
     vllm_like,
     wait_until,
-    write_lines,
 )
 from services import free_port
-
-REWARDS = """
-import os, pathlib, random, time
-from tool_env import Score, reward
-
-@reward
-def heavy(args, messages):
-    steps = int(pathlib.Path(__file__).with_name("steps.txt").read_text())
-    sum(n * n for n in range(steps))
-    return Score(random.random(), f"{os.getpid()} {__file__}")
-"""
 
 
 @contextlib.contextmanager
@@ -70,30 +59,14 @@ def job(project, smol, tmp_path):
         yield ["rollout", project, "--out", tmp_path / "run", "--server", url, "--ray"]
 
 
-def prepare(project, groups, steps):
-    (project / "rewards.py").write_text(REWARDS)
-    (project / "steps.txt").write_text(str(steps))
-    write_lines(
-        project / "train.jsonl", [{"question": f"Q{n}", "answer": "A"} for n in range(groups)]
-    )
-
-
 def test_run_finishes_whole_while_a_node_is_killed(cluster, project, smol, tmp_path):
     prepare(project, groups=120, steps=500_000)
     file = tmp_path / "run" / "trajectories.jsonl"
-
-    def sources():
-        return (
-            set(re.findall(r'"heavy":"(\d+) ([^"]+)"', file.read_text()))
-            if file.exists()
-            else set()
-        )
-
     with http_server(vllm_like(smol)) as url:
         arguments = ["--server", url, "--ray", cluster.address, "--set", "rollout.concurrency=16"]
         with subprocess.Popen(command("rollout", project, "--out", file.parent, *arguments)) as job:
             try:
-                wait_until(lambda: len(sources()) == 2 or job.poll() is not None)
+                wait_until(lambda: len(sources(file)) == 2 or job.poll() is not None)
                 cluster.remove_node(cluster.others[0], allow_graceful=False)
                 written = len(file.read_bytes().splitlines())
                 assert job.wait(300) == 0
@@ -101,7 +74,7 @@ def test_run_finishes_whole_while_a_node_is_killed(cluster, project, smol, tmp_p
                 job.kill()
     assert written < 400
     assert_whole(file, groups=120, group_size=4)
-    assert not any(path.startswith(str(project)) for _, path in sources())
+    assert not any(path.startswith(str(project)) for _, path in sources(file))
 
 
 def test_limits_hold_for_the_job_as_a_whole(cluster, project, smol, tmp_path):
@@ -287,6 +260,12 @@ def test_wrong_address_is_refused(job):
     done = run_cli(*job, f"127.0.0.1:{free_port()}", timeout=120)
     assert done.returncode == 2
     assert done.stderr.splitlines()[-1].startswith("error: cannot join a Ray cluster at 127.0.0.1:")
+
+
+def test_wrong_token_is_named(job, cluster):
+    done = run_cli(*job, cluster.address, env=os.environ | {"RAY_AUTH_TOKEN": "0" * 64}, timeout=90)
+    assert done.returncode == 2
+    assert "token is missing or incorrect" in done.stderr.partition("error: cannot join")[2]
 
 
 def test_uv_run_sends_no_hidden_file_to_the_nodes(job, cluster, tmp_path):

@@ -1,6 +1,7 @@
 """Ray looks for an outside address, so its checks run in a network that has only loopback."""
 
 import os
+import secrets
 import subprocess
 import sys
 import tempfile
@@ -24,10 +25,13 @@ def test_on_real_clusters(smol, install):
         "WHEEL_WITH_RAY": str(install("[ray]")),
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(),
         "HF_HUB_OFFLINE": "1",
     }
     unshare = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
-    checks = [Path(__file__).with_name("ray_checks.py"), "-qs", "--tb=short", "-m", "integration"]
+    files = sorted(Path(__file__).parent.glob("ray_*checks.py"))
+    checks = [*files, "-qs", "--tb=short", "-m", "integration"]
     words = [*unshare, sys.executable, "-c", BRING_UP_LOOPBACK, "-m", "pytest", *checks]
     with tempfile.TemporaryDirectory() as short:  # it holds sockets, whose paths have a limit
         done = subprocess.run(words, env=os.environ | env | {"RAY_TMPDIR": short}, check=False)
