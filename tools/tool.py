@@ -64,7 +64,7 @@ class Tool(Decorated):
     def identity(self) -> str:
         """What the results depend on, besides the arguments. An edit to the tool changes it."""
         try:
-            return inspect.getsource(self.function)
+            return f"{self.name}\n{inspect.getsource(self.function)}"
         except (OSError, TypeError):
             raise InputError(
                 f"{self.source}: a cache on disk needs the tool's source code"

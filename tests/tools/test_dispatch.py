@@ -314,6 +314,19 @@ def test_disk_cache_outlasts_the_tool_but_not_an_edit_to_it(tmp_path):
         tool(edited, cache=tmp_path / "notes.txt")
 
 
+def test_tools_made_by_one_function_do_not_share_results_on_disk(tmp_path):
+    def greeter(language, word):
+        @tool(name=language, cache=tmp_path / "db")
+        def greet(who: str) -> str:
+            return f"{word}, {who}"
+
+        return greet
+
+    env = started(tools=[greeter("english", "Hello"), greeter("german", "Hallo")])
+    assert results(env, call("english", who="Ada")) == ["Hello, Ada"]
+    assert results(env, call("german", who="Ada")) == ["Hallo, Ada"]
+
+
 def test_lone_call_with_no_timeout_runs_on_the_callers_thread():
     def where(divisor: int) -> int:
         return threading.get_ident() // divisor
