@@ -13,6 +13,7 @@ import pandas
 import pexpect
 import pyarrow.parquet
 import pytest
+import transformers
 
 from fakes import (
     ROOT,
@@ -256,6 +257,16 @@ def test_verify_finds_damage(made, tmp_path, damage, message):
     done = run_cli("verify", run, "--episodes", 0)
     assert message in done.stdout
     assert done.returncode == ("sound" not in message)
+
+
+def test_verify_does_not_pass_a_model_that_gives_nan(made, smol, tmp_path):
+    config = transformers.LlamaConfig(vocab_size=len(smol), hidden_size=64, num_hidden_layers=0)
+    model = transformers.LlamaForCausalLM(config)
+    model.lm_head.weight.data.fill_(math.nan)
+    model.save_pretrained(tmp_path)
+    smol.save_pretrained(tmp_path)
+    done = run_cli("verify", made[1], "--model", tmp_path, "--episodes", 1)
+    assert (done.returncode, "off by inf" in done.stdout) == (1, True)
 
 
 def test_exports(made, tmp_path):
