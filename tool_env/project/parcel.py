@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 from typing import Self
@@ -33,21 +34,15 @@ class Parcel:
             if name
         }
         files, size = {}, 0
-        for parent, folders, names in os.walk(folder):
-            skipped = Path(parent) != folder and _NOT_SENT & set(names)
-            folders[:] = (
-                []
-                if skipped
-                else [name for name in folders if name[0] != "." and name != "__pycache__"]
-            )
-            for path in () if skipped else (Path(parent, name) for name in names if name[0] != "."):
-                if path.is_file() and path not in read_already:
-                    if (size := size + path.stat().st_size) > MAX_BYTES:
-                        raise InputError(
-                            f"{folder} is sent to each worker, so it must hold under "
-                            f"{MAX_BYTES // 10**6} MB besides its tasks, runs and indexes"
-                        )
-                    files[str(path.relative_to(folder))] = path.read_bytes()
+        for path in _files_in(folder, [folder]):
+            if path.resolve() not in read_already:
+                if (size := size + path.stat().st_size) > MAX_BYTES:
+                    raise InputError(
+                        f"{folder} is sent to each worker, so it must hold under "
+                        f"{MAX_BYTES // 10**6} MB besides its tasks, runs and indexes. "
+                        f"{path} takes it over that."
+                    )
+                files[str(path.relative_to(folder))] = path.read_bytes()
         return cls(_with_shared_paths(project.file, files), project.splits, files)
 
     def unpack(self, folder: Path) -> Project:
@@ -57,6 +52,19 @@ class Parcel:
         return assemble(
             dataclasses.replace(self.file, path=folder / self.file.path.name), self.splits
         )
+
+
+def _files_in(folder: Path, entered: list[Path]) -> Iterator[Path]:
+    """Links are followed, unless they lead back to a folder that is `entered`, or above one."""
+    for path in folder.iterdir():
+        if path.name[0] == "." or path.name == "__pycache__":
+            continue
+        if path.is_file():
+            yield path
+        elif path.is_dir() and not any((path / name).exists() for name in _NOT_SENT):
+            real = path.resolve()
+            if not any(one.is_relative_to(real) for one in entered):
+                yield from _files_in(path, [*entered, real])
 
 
 def _with_shared_paths(file: ConfigFile, sent: dict[str, bytes]) -> ConfigFile:
