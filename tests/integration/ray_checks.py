@@ -250,6 +250,16 @@ def test_node_without_the_working_folder_runs_in_its_copy(job, cluster, project,
     assert_whole(tmp_path / "run/trajectories.jsonl", groups=4, group_size=4)
 
 
+def test_reward_reads_a_linked_folder(job, cluster, project, tmp_path):
+    (tables := tmp_path / "tables").mkdir()
+    (project / "steps.txt").rename(tables / "steps.txt")
+    (project / "tables").symlink_to(tables)
+    (project / "rewards.py").write_text(REWARDS.replace('with_name("', 'parent.joinpath("tables/'))
+    done = run_cli(*job, cluster.address)
+    assert done.returncode == 0, done.stderr
+    assert_whole(tmp_path / "run/trajectories.jsonl", groups=4, group_size=4)
+
+
 def test_other_version_of_ray_is_named(job, cluster):
     done = run_patched("import ray; ray.__version__ = '2.1.0'", *job, cluster.address)
     assert done.returncode == 2
