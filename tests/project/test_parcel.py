@@ -36,6 +36,13 @@ def test_only_the_projects_own_files_are_sent(project, tmp_path):
     assert sorted(Parcel.pack(load_project(project)).files) == ["config.yml", "lib/a.py"]
 
 
+def test_linked_model_is_not_sent(project, tmp_path):
+    (weights := tmp_path / "weights").mkdir()
+    (weights / "model.safetensors").touch()
+    (project / "model").symlink_to(weights)
+    assert list(Parcel.pack(load_project(project, ["model.path=model"])).files) == ["config.yml"]
+
+
 def test_size_limit_leaves_out_a_linked_task_file(project, tmp_path, monkeypatch):
     monkeypatch.setattr(parcel, "MAX_BYTES", 100)
     (project / "train.jsonl").rename(tmp_path / "tasks.jsonl")

@@ -34,7 +34,8 @@ class Parcel:
             if name
         }
         files, size = {}, 0
-        for path in _files_in(folder, [folder]):
+        model = Path(project.model).resolve() if project.model else None  # the servers have it
+        for path in _files_in(folder, [folder], model):
             if path.resolve() not in read_already:
                 if (size := size + path.stat().st_size) > MAX_BYTES:
                     raise InputError(
@@ -54,7 +55,7 @@ class Parcel:
         )
 
 
-def _files_in(folder: Path, entered: list[Path]) -> Iterator[Path]:
+def _files_in(folder: Path, entered: list[Path], unwanted: Path | None) -> Iterator[Path]:
     """Links are followed, unless they lead back to a folder that is `entered`, or above one."""
     for path in folder.iterdir():
         if path.name[0] == "." or path.name == "__pycache__":
@@ -63,8 +64,8 @@ def _files_in(folder: Path, entered: list[Path]) -> Iterator[Path]:
             yield path
         elif path.is_dir() and not any((path / name).exists() for name in _NOT_SENT):
             real = path.resolve()
-            if not any(one.is_relative_to(real) for one in entered):
-                yield from _files_in(path, [*entered, real])
+            if real != unwanted and not any(one.is_relative_to(real) for one in entered):
+                yield from _files_in(path, [*entered, real], unwanted)
 
 
 def _with_shared_paths(file: ConfigFile, sent: dict[str, bytes]) -> ConfigFile:
