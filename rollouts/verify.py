@@ -128,5 +128,5 @@ def _logprob_differences(model: Any, one: Trajectory) -> list[float]:
     with torch.inference_mode():
         logits = model(ids[None], logits_to_keep=before, use_cache=False).logits[0].float()
         recomputed = -torch.nn.functional.cross_entropy(logits, ids[before + 1], reduction="none")
-        recomputed.nan_to_num_(-math.inf, neginf=-math.inf)  # NaN would be over no tolerance
+        recomputed.nan_to_num_(-math.inf, neginf=-math.inf)  # NaN would slip under any limit
     return [abs(value - logprobs[n]) for value, n in zip(recomputed.tolist(), places, strict=True)]

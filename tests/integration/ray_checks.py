@@ -13,7 +13,6 @@ from pathlib import Path
 
 import psutil
 import pytest
-from heavy_project import REWARDS, prepare, sources
 
 from fakes import (
     ROOT,
@@ -27,6 +26,7 @@ from fakes import (
     vllm_like,
     wait_until,
 )
+from heavy_project import REWARDS, prepare, sources
 from services import free_port
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import psutil
 import pytest
-from heavy_project import prepare, sources
 
 from fakes import SMOL, assert_whole, command, http_server, run_cli, vllm_like, wait_until
+from heavy_project import prepare, sources
 
 NEAR, FAR = "192.0.2.1", "192.0.2.2"
 HEAD = f"{NEAR}:6380"
@@ -77,16 +77,7 @@ def test_run_finishes_whole_when_the_link_to_a_live_worker_is_cut(project, smol,
 def test_server_that_only_this_host_can_reach_is_named(project, smol, tmp_path):
     prepare(project, groups=60, steps=500_000)
     with http_server(vllm_like(smol)) as url:
-        done = run_cli(
-            "rollout",
-            project,
-            "--out",
-            tmp_path / "run",
-            "--server",
-            url,
-            "--ray",
-            HEAD,
-            timeout=90,
-        )
+        options = ["--out", tmp_path / "run", "--server", url, "--ray", HEAD]
+        done = run_cli("rollout", project, *options, timeout=90)
     assert done.returncode == 2
     assert f"the Ray node {FAR} does not find {SMOL} at {url}" in done.stderr
