@@ -34,6 +34,7 @@ def shell(script):
 @pytest.fixture(autouse=True)
 def two_hosts(monkeypatch):
     monkeypatch.delenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER")  # it puts every node on loopback
+    monkeypatch.setenv("RAY_health_check_timeout_ms", "2000")  # or a cut takes a minute to notice
     ray = Path(sys.executable).with_name("ray")
     start = f"{ray} start --block --num-cpus 1 --object-store-memory 100000000 --node-ip-address"
     status = f"{ray} status --address {HEAD} 2> /dev/null"

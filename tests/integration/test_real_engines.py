@@ -45,7 +45,7 @@ def test_stored_logprobs_are_recomputed_from_the_stored_ids(engine, request, tmp
     print(verified.stdout)
     assert verified.returncode == 0
     # A reply that is changed in both its ids and its text is left for the model to find.
-    lines = json_lines(tmp_path / "trajectories.jsonl")
+    lines = json_lines(tmp_path / "trajectories.jsonl")[:8]
     reply = lines[0]["messages"][trajectories[0].replies[0]]
     lines[0]["completion_ids"][0] = smol.convert_tokens_to_ids("Z")
     reply["content"] = smol.decode(

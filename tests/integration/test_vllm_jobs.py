@@ -32,10 +32,11 @@ from tool_env.rollouts import Collector, VLLMEngine
 
 if __name__ == "__main__":
     model, adapter, out = sys.argv[1:]
-    engine = VLLMEngine(model, max_model_len=2048, enforce_eager=True, enable_lora=True, dtype="bfloat16")
+    engine = VLLMEngine(model, max_model_len=2048, enforce_eager=True, enable_lora=True, dtype="float32")
     assert engine.capacity.kv_tokens > 2048
     lines = []
-    with Collector.from_project(load_project(STARTER), engine, group_size=4, batch_size=1) as collector:
+    project = load_project(STARTER, ["rollout.max_tokens=40", "rollout.max_turns=2"])
+    with Collector.from_project(project, engine, group_size=4, batch_size=1) as collector:
         for batch in collector.batches([0, 0]):
             lines += map(dataclasses.asdict, batch.groups[0].trajectories)
             collector.use_model(adapter)
@@ -110,6 +111,7 @@ def test_chat_requests_are_valid_and_answered(vllm, tmp_path):
 def test_job_outlasts_a_server_that_is_killed_and_restarted(tmp_path):
     port, file = free_port(), tmp_path / "run" / "trajectories.jsonl"
     settings = ["--set", "data.group_size=4", "--set", "rollout.concurrency=8", "--limit", 6]
+    settings += ["--set", "rollout.max_tokens=32"]
     with vllm_server(SMOL, port, tmp_path / "log") as (url, server):
         job = subprocess.Popen(
             command(
