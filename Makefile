@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 # The torch release that the tests run on.
 TORCH ?= torch==2.13.0
+DEMO_TASKS ?= 6
 # The public data that the benchmarks read, and where their services are installed.
 DATA ?= ../shared/data
 SERVICES := $(or $(TOOL_ENV_SERVICES),$(HOME)/.cache/tool-env-ci)
@@ -11,7 +12,7 @@ SERVICES := $(or $(TOOL_ENV_SERVICES),$(HOME)/.cache/tool-env-ci)
 demo: .venv/.demo
 	rm -rf build/demo
 	$(BIN)/tool-env init build/demo/project > /dev/null
-	$(BIN)/tool-env rollout build/demo/project --out build/demo/run --limit 6 --show
+	$(BIN)/tool-env rollout build/demo/project --out build/demo/run --limit $(DEMO_TASKS) --show
 
 test: lint
 	$(BIN)/pytest

@@ -9,6 +9,7 @@ from tool_env.tools.wikipedia.gate import Gate
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")
+os.environ.setdefault("TORCH_COMPILE_DISABLE", "1")  # vLLM would take a minute over its sampler
 # A shell starts a background job with SIGINT ignored, which the commands under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -56,7 +56,8 @@ def install(tmp_path_factory):
     def install(extras=""):
         new = tmp_path_factory.mktemp("environment")
         subprocess.run([sys.executable, "-m", "venv", new], check=True)
-        subprocess.run([new / "bin/pip", "install", "--quiet", f"{wheel}{extras}"], check=True)
+        pip = [new / "bin/pip", "install", "--quiet", "--no-compile"]
+        subprocess.run([*pip, f"{wheel}{extras}"], check=True)
         return new / "bin"
 
     return install

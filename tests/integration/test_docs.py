@@ -44,7 +44,8 @@ def test_python_that_needs_a_model_runs(page, vllm, tmp_path):
         "config": trl.GRPOConfig(str(tmp_path), max_steps=1, use_cpu=True, bf16=False, **sizes),
     }
     for code in blocks(page, "py", vllm):
-        exec(compile(code.replace("4096", "16"), page.name, "exec"), names)
+        small = code.replace("group_size=16", "group_size=2").replace("4096", "16")
+        exec(compile(small, page.name, "exec"), names)
     assert trained or "trainer" in names or "reward" in names
 
 

@@ -73,7 +73,7 @@ def test_tool_tokens_are_out_of_the_loss_and_the_weights_move(towns, tmp_path):
 
 def in_vllms_environment(*arguments):
     command = [ROOT / ".ci/vllm-python", "-m", "tool_env.cli", *map(str, arguments)]
-    small = {"VLLM_CPU_KVCACHE_SPACE": "1", "TORCH_COMPILE_DISABLE": "1"}
+    small = {"VLLM_CPU_KVCACHE_SPACE": "1"}
     done = subprocess.run(
         command, capture_output=True, text=True, check=False, env=os.environ | small
     )
